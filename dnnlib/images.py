@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from dnnlib.files import atomic_write
+from dnnlib.marks import marked_write
 
 
 def tile(pictures: np.ndarray, columns: int) -> np.ndarray:
@@ -38,6 +38,5 @@ def save_png(picture: np.ndarray, path: Path, notes: Mapping[str, str] | None = 
     info = PngInfo()
     for key, text in (notes or {}).items():
         info.add_text(key, text)
-    # The default level takes thrice as long. This one is also how commands know their earlier results.
-    with atomic_write(path) as file:
-        to_pillow(picture).save(file, "PNG", pnginfo=info, compress_level=3)
+    with marked_write(path, "png") as file:
+        to_pillow(picture).save(file, "PNG", pnginfo=info, compress_level=3)  # the default level takes thrice as long

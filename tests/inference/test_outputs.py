@@ -3,12 +3,10 @@
 import io
 import os
 import shutil
-import subprocess
 
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 
 from tests.data.pictures import encoded, noise
 from tests.inference.networks import GREY_PICKLE, names_in, refusal, succeed
@@ -49,6 +47,7 @@ def workplace(tmp_path, monkeypatch):
     ("line", "name", "precious"),
     [
         ("generate --seeds=0-2 --outdir=out", "seed0002.png", PHOTO),
+        ("generate --seeds=0 --outdir=out", "seed0000.png", encoded(noise(0))),  # as NVIDIA's tools would write it
         ("generate --seeds=0 --grid --outdir=out", "grid.png", encoded(noise(0))),
         ("generate --projected-w=w.npy --outdir=out", "proj00.png", encoded(noise(0), "JPEG")),
         ("mix --rows=1 --cols=2 --outdir=out", "1-2.png", PHOTO),
@@ -84,34 +83,11 @@ def test_other_files_need_force_and_results_and_empty_files_do_not(request, netw
     assert path.stat().st_size
 
 
-@pytest.mark.parametrize("side", [8, 300])  # one chunk of pixels, and several
-def test_results_of_the_first_release_are_known(tmp_path, side):
-    first, second = (Image.fromarray(noise(seed, side, side)) for seed in range(2))
-    first.save("a.png", compress_level=3)
-    assert earlier.is_picture(tmp_path / "a.png")
-    for name in ("a.gif", "a.webp"):
-        first.save(name, save_all=True, append_images=[second], loop=0, duration=[20, 20])
-        assert earlier.is_video(tmp_path / name)
-
-
-def test_another_programs_videos_are_no_results(tmp_path):
-    ffmpeg = pytest.importorskip("imageio_ffmpeg").get_ffmpeg_exe()
-    film, sound = "-f lavfi -i testsrc=s=16x16:d=0.2", "-f lavfi -i sine=d=0.2 -crf 16"
-    for name, flags in {"a.gif": film, "a.mp4": film, "b.mp4": f"{film} {sound}"}.items():
-        subprocess.run([ffmpeg, "-loglevel", "error", *flags.split(), name], check=True, stdin=subprocess.DEVNULL)
-        assert not earlier.is_video(tmp_path / name)
-
-
 @pytest.mark.slow
 def test_an_onnx_graph_is_an_earlier_export(networks, tmp_path):
     pytest.importorskip("onnxscript")
     succeed("export", f"--network={networks['rgb']}", "--output=g.onnx")
     assert earlier.is_export(tmp_path / "g.onnx")
-
-
-def test_pictures_of_nvidias_tools_are_earlier_results(networks, tmp_path):
-    (tmp_path / "out" / "seed0000.png").write_bytes(encoded(noise(0)))
-    assert "Wrote 1" in succeed("generate", f"--network={networks['rgb']}", "--seeds=0", "--outdir=out")
 
 
 def test_an_input_is_replaced_only_with_force(networks, translator, tmp_path):

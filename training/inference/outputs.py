@@ -10,6 +10,7 @@ from pathlib import Path
 from PIL import Image
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.marks import source_in_mark
 from training.checkpoints.rosinality import EXPORT_MARK
 from training.engine.folder import takes_results
 from training.engine.snapshot import read_snapshot
@@ -17,19 +18,15 @@ from training.engine.snapshot import read_snapshot
 VIDEO_MARK = b'<x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="SteadyGAN"/>'
 SOUND_MARK = "SteadyGAN"  # names the sound track: a comment on the file would outlast a user's change of the sound
 _OUR_SOUND = b"soun" + bytes(12) + SOUND_MARK.encode()
-_QUICK_ZLIB = b"\x78\x5e"  # opens a stream of the levels 2 to 5; other programs mostly choose 1, 6 or 9
-_PILLOWS_CHUNK = 1 << 16  # libpng's are of 8 KB
-_PNG_FRAME = 57  # bytes around the pixels of a PNG with one chunk of them and no metadata
+
+
+def is_marked(path: Path) -> bool:
+    """Whether it is a picture, a film or another result that is just as we wrote it, and tied to no source."""
+    return source_in_mark(path) == ""
 
 
 def is_picture(path: Path, size: tuple[int, int] | None = None) -> bool:
-    """A PNG as `save_png` writes it. With `size`, also a bare one of that size from any encoder, such as NVIDIA's."""
-    head = _head(path, 43)
-    if not head.startswith(b"\x89PNG") or head[37:41] != b"IDAT":  # cameras and editors put metadata first
-        return False
-    width, height, chunk = (int.from_bytes(head[at : at + 4]) for at in (16, 20, 33))
-    whole_chunk = chunk >= _PILLOWS_CHUNK or path.stat().st_size == _PNG_FRAME + chunk
-    return (width, height) == size or (head[41:] == _QUICK_ZLIB and whole_chunk)
+    return is_marked(path)
 
 
 def is_video(path: Path) -> bool:
