@@ -1,23 +1,119 @@
 """The one way to warn. A warning goes to the terminal, and to every other handler of the `steadygan` logger."""
 
+import contextlib
+import errno
 import logging
+import os
 import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import NamedTuple, TextIO
 
 from tqdm import tqdm
 
 LOGGER = logging.getLogger("steadygan")
-FORMAT = logging.Formatter("Warning: %(message)s")
+PREFIX = "Warning: "
 
 
-class _Terminal(logging.Handler):
-    """It writes above a progress bar, and to whatever stderr is at that moment."""
+class Message(NamedTuple):
+    text: str
+    public: bool  # whether neither its text nor its presence follows from the training data
+
+
+def warn(text: str, *, public: bool = False) -> None:
+    LOGGER.warning(text, extra={"public": public})
+
+
+def message_of(record: logging.LogRecord) -> Message:
+    return Message(record.getMessage(), getattr(record, "public", False))
+
+
+def write_line(text: str, stream: TextIO | None) -> None:
+    """Above any progress bar. The reader may be gone, as a `tee` is after Ctrl-C, and a run must not die of that."""
+    if stream is None or stream.closed:
+        return
+    try:
+        encoding = stream.encoding or "utf-8"
+        tqdm.write(text.encode(encoding, "backslashreplace").decode(encoding), file=stream)
+        stream.flush()
+    except OSError as error:
+        if error.errno in (errno.EPIPE, errno.EIO):  # for good; Python's last flush would spoil the exit status
+            with contextlib.suppress(OSError), Path(os.devnull).open("wb") as nowhere:
+                os.dup2(nowhere.fileno(), stream.fileno())
+
+
+class Listener(logging.Handler):
+    def __init__(self, hear: Callable[[Message], None]) -> None:
+        super().__init__()
+        self._hear = hear
 
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(FORMAT.format(record), file=sys.stderr)
+        self._hear(message_of(record))
 
 
-LOGGER.addHandler(_Terminal())
+LOGGER.addHandler(Listener(lambda message: write_line(PREFIX + message.text, sys.stderr)))
+LOGGER.propagate = False  # or a notebook, whose root logger prints, would show each warning twice
 
 
-def warn(text: str) -> None:
-    LOGGER.warning(text)
+@contextlib.contextmanager
+def listening(hear: Callable[[Message], None]) -> Iterator[None]:
+    listener = Listener(hear)
+    LOGGER.addHandler(listener)
+    try:
+        yield
+    finally:
+        LOGGER.removeHandler(listener)
+
+
+@contextlib.contextmanager
+def only(wanted: Callable[[Message], bool]) -> Iterator[None]:
+    """Inside, other warnings go nowhere."""
+
+    def passes(record: logging.LogRecord) -> bool:
+        return wanted(message_of(record))
+
+    LOGGER.filters.insert(0, passes)  # the innermost decides first
+    try:
+        yield
+    finally:
+        LOGGER.removeFilter(passes)
+
+
+def silenced() -> contextlib.AbstractContextManager[None]:
+    """For trial work, whose warnings would not be true of the work that follows."""
+    return only(lambda message: False)
+
+
+_held: list[Message] | None = None
+
+
+@contextlib.contextmanager
+def holding(earlier: Iterable[Message] = ()) -> Iterator[None]:
+    """Until `release`, warnings are kept for a log that is not open yet. One that is repeated is shown only once."""
+    global _held
+
+    def is_new(message: Message) -> bool:
+        if _held is None:
+            return True
+        if message in _held:
+            return False
+        _held.append(message)
+        return True
+
+    outer, _held = _held, [*held(), *earlier]
+    try:
+        with only(is_new) if outer is None else contextlib.nullcontext():
+            yield
+    finally:
+        _held = None if outer is None else _held
+
+
+def held() -> list[Message]:
+    return list(_held or ())
+
+
+def release() -> list[Message]:
+    """What was held. Later warnings are not."""
+    global _held
+    messages, _held = held(), None
+    return messages

@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from dnnlib import log
 from dnnlib.distributed.signals import StopFlag, StoppedError
 from dnnlib.distributed.watch import PeerError, Watch, silence_of
 from dnnlib.errors import SteadyGANError
@@ -205,7 +206,8 @@ def join(
         group = _JoinedGroup(watch, local_rank, local_size)
         group.limit_waiting(timeout_seconds)
     try:
-        yield group
+        with log.only(lambda message: group.is_main):  # the others would repeat its warnings
+            yield group
     except PeerError:
         raise
     except Exception as error:

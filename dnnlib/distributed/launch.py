@@ -21,6 +21,7 @@ import psutil
 import torch
 import torch.distributed as dist
 
+from dnnlib import log
 from dnnlib.distributed.group import ProcessGroup, join
 from dnnlib.distributed.signals import StopFlag, follow_parent, stop_signals_held
 from dnnlib.distributed.watch import DEFAULT_TIMEOUT_SECONDS, PeerError, Watch, silence_of
@@ -53,7 +54,7 @@ def run_processes(
     if count == 1 and not always_spawn:
         return _work_in(ProcessGroup(), work, stop)
     context = multiprocessing.get_context("spawn")  # neither CUDA nor OpenMP survives a fork
-    pickled = pickle.dumps(work)
+    pickled = pickle.dumps((work, log.held()))
     threads = max(1, torch.get_num_threads() // count)
     folder = Path(tempfile.mkdtemp(prefix="steadygan-"))
     children: list[BaseProcess] = []
@@ -178,10 +179,10 @@ def _child(
     if sys.platform in _LOOPBACK:
         os.environ.setdefault("GLOO_SOCKET_IFNAME", _LOOPBACK[sys.platform])
     try:
-        work, store = pickle.loads(report.recv_bytes()), dist.FileStore(str(folder / "store"), count)
+        (work, held), store = pickle.loads(report.recv_bytes()), dist.FileStore(str(folder / "store"), count)
         gc.freeze()  # all that is loaded stays, so neither collections nor the exit need visit it
         watch = Watch(store, rank, count, lambda error: report.send((None, error)))
-        with join(store, watch, rank, count, timeout_seconds) as group:
+        with join(store, watch, rank, count, timeout_seconds) as group, log.holding(held):
             result = _work_in(group, work, stop)
     except SteadyGANError as error:
         report.send((None, error if isinstance(error, PeerError) else SteadyGANError(str(error))))

@@ -72,7 +72,7 @@ def test_a_round_that_cannot_be_a_graph_still_runs(tiny_zip, tmp_path, monkeypat
     expected = run_tiny(tiny_zip, tmp_path, 3, **options)
     monkeypatch.setattr(step, "run_round", lambda *a, f=step.run_round: (a[2].item(), f(*a))[1])
     assert_identical(run_tiny(tiny_zip, tmp_path, 3, **options), expected)
-    assert capsys.readouterr().out.count("cannot be a CUDA graph") == 1
+    assert capsys.readouterr().err.count("cannot be a CUDA graph") == 1
 
 
 def test_the_host_waits_once_in_each_phase(tiny_zip, monkeypatch):

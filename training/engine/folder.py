@@ -13,8 +13,9 @@ from typing import Any
 
 from dnnlib.errors import SteadyGANError, describe_os_error
 from dnnlib.files import is_on_drive, remove
-from training.engine.logs import GrowingFile, show_public
-from training.engine.privacy.policy import Policy
+from dnnlib.log import warn
+from training.engine.logs import GrowingFile
+from training.engine.policy import Policy
 from training.engine.snapshot import DamagedSnapshotError, Snapshot, read_snapshot
 
 OPTIONS_FILE = "training_options.json"
@@ -34,9 +35,14 @@ def read_options(folder: Path) -> dict[str, Any]:
     return options if isinstance(options, dict) and isinstance(options.get("settings"), dict) else {}
 
 
+def policy_of(folder: Path) -> Policy:
+    """Of the run in the folder. Any other folder has the policy that allows everything."""
+    return Policy.of(read_options(folder).get("settings", {}))
+
+
 def takes_results(folder: Path) -> bool:
-    """A private run's folder holds only what its guarantee covers, so nothing but its trainer writes there."""
-    return Policy.of(read_options(folder).get("settings", {})).allows("other commands' results")
+    """Whether anything but its trainer may write there."""
+    return policy_of(folder).allows("results")
 
 
 def snapshot_name(images: int) -> str:
@@ -56,13 +62,13 @@ def snapshots_in(folder: Path) -> list[Path]:
     return [path for _, path in sorted((images, path) for images, path in found if images is not None)]
 
 
-def newest_intact(folder: Path, report: Callable[[str], None]) -> tuple[Path, Snapshot]:
+def newest_intact(folder: Path, report: object = None) -> tuple[Path, Snapshot]:
     paths = snapshots_in(folder)
     for path in reversed(paths):
         try:
             return path, read_snapshot(path)
         except DamagedSnapshotError as error:
-            report(f"Warning: {error} Looking for an earlier snapshot.")
+            warn(f"{error} Looking for an earlier snapshot.", public=True)
     runs = [run for run in numbered_folders(folder) if snapshots_in(run)]
     hint = f" It holds runs; name one, such as {runs[-1]}." if runs else ""
     raise SteadyGANError(f"{folder} has no intact snapshot." if paths else f"{folder} has no snapshot.{hint}")
@@ -252,7 +258,7 @@ class Pruner:
 
 
 def _warn_that_it_stays(error: OSError) -> None:
-    show_public(f"Warning: an old snapshot stays until the next save ({describe_os_error(error)}).")
+    warn(f"an old snapshot stays until the next save ({describe_os_error(error)}).", public=True)
 
 
 def _is_timed(path: Path) -> bool:

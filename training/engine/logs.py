@@ -1,10 +1,8 @@
 """What a run tells: the terminal, `log.txt`, `stats.jsonl`, TensorBoard and the trace."""
 
 import contextlib
-import errno
 import io
 import json
-import os
 import re
 import sys
 import time
@@ -14,12 +12,14 @@ from typing import Any
 
 from tqdm import tqdm
 
+from dnnlib import log
 from dnnlib.errors import SteadyGANError, describe_os_error
 from dnnlib.files import once_released, write_text
-from training.engine.privacy.policy import Policy
+from training.engine.policy import Policy
 from training.engine.statistics import Summary
 
-STATS_FILE = "stats.jsonl"
+LOG_FILE, STATS_FILE = "log.txt", "stats.jsonl"
+CONTINUED = "    "  # in the log, before the further lines of a warning
 _BAR = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} images, {remaining} left"
 
 
@@ -59,7 +59,7 @@ def tick_line(summary: Summary, in_line: Iterable[str]) -> str:
 
 
 class _Withheld(io.TextIOBase):
-    """Stands in for stdout while a private run trains, so that a stray `print` gives nothing away."""
+    """Stands in for stdout while a run that may not print trains, so that a stray `print` gives nothing away."""
 
     def __init__(self) -> None:
         self.terminal = sys.stdout
@@ -69,7 +69,7 @@ class _Withheld(io.TextIOBase):
 
 
 def public_output() -> contextlib.AbstractContextManager[Any]:
-    """What is printed inside reaches the terminal even in a private run."""
+    """What is printed or warned of inside reaches the terminal, whatever the run's policy."""
     if isinstance(sys.stdout, _Withheld):
         return contextlib.redirect_stdout(sys.stdout.terminal)
     return contextlib.nullcontext()
@@ -81,17 +81,7 @@ def show_public(text: str) -> None:
 
 
 def show(text: str) -> None:
-    """The reader may be gone: a closed terminal, or a `tee` that Ctrl-C has ended. The run must not die of that."""
-    if sys.stdout is None or sys.stdout.closed:
-        return
-    try:
-        encoding = sys.stdout.encoding or "utf-8"
-        tqdm.write(text.encode(encoding, "backslashreplace").decode(encoding))
-        sys.stdout.flush()
-    except OSError as error:
-        if error.errno in (errno.EPIPE, errno.EIO):  # for good; Python's last flush would spoil the exit status
-            with contextlib.suppress(OSError), Path(os.devnull).open("wb") as nowhere:
-                os.dup2(nowhere.fileno(), sys.stdout.fileno())
+    log.write_line(text, sys.stdout)
 
 
 def append_lines(path: Path, lines: Iterable[str]) -> None:
@@ -153,20 +143,32 @@ class Logs:
 
     @contextlib.contextmanager
     def training(self, next_tick: int, images: int, total_images: int) -> Iterator[None]:
-        """Open for the length of the training. Forgets the ticks that a resumed run is about to repeat."""
+        """Open for the length of the training. Forgets the ticks that a resumed run is about to repeat.
+
+        The log gets the warnings that were held for it, and all that are raised inside.
+        """
         with contextlib.ExitStack() as stack:
             if not self.policy.allows("printed text"):
                 stack.enter_context(contextlib.redirect_stdout(_Withheld()))  # type: ignore[type-var]
+                stack.enter_context(log.only(lambda message: message.public or not isinstance(sys.stdout, _Withheld)))
             if self.folder is not None:
                 keep_records(self.folder / STATS_FILE, lambda record: record["Progress/tick"]["mean"] < next_tick)
                 keep_lines(
-                    self.folder / "log.txt",
+                    self.folder / LOG_FILE,
                     lambda line: not (match := re.match(r"tick (\d+) ", line)) or int(match[1]) < next_tick,
                 )
+                for message in log.release():
+                    self._keep(message)
+                stack.enter_context(log.listening(self._keep))
                 if self.policy.allows("times"):  # TensorBoard stamps each value, and the bar shows the speed
                     stack.callback(self._close_displays)
                     self._open_displays(images, total_images)
             yield
+
+    def _keep(self, warning: log.Message) -> None:
+        if self.folder is not None and (warning.public or self.policy.allows("log lines")):
+            with contextlib.suppress(SteadyGANError):  # on a full disk, the next line of the log says so
+                append_lines(self.folder / LOG_FILE, [log.PREFIX + warning.text.replace("\n", "\n" + CONTINUED)])
 
     def _open_displays(self, images: int, total_images: int) -> None:
         with contextlib.suppress(ImportError):
@@ -189,7 +191,7 @@ class Logs:
         """To the terminal and `log.txt`. `public` declares that neither the text nor its presence follows the data."""
         if self.folder is not None and (public or self.policy.allows("log lines")):
             show_public(text)
-            append_lines(self.folder / "log.txt", [text])
+            append_lines(self.folder / LOG_FILE, [text])
 
     def advance(self, images: int) -> None:
         if self._bar is not None:

@@ -14,7 +14,7 @@ from typing import Any
 
 from dnnlib.distributed.group import ProcessGroup
 from dnnlib.distributed.signals import StoppedError
-from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from dnnlib.settings import Settings
 from training.data.training_set import TrainingSet
 from training.engine.config import Execution
@@ -22,7 +22,6 @@ from training.engine.folder import Pruner, snapshot_name
 from training.engine.grids import REALS, UNTRAINED, Grids, grid_suffix
 from training.engine.logs import Logs, append_lines, format_duration, keep_records, public_output, show_public
 from training.engine.model import SavedModel
-from training.engine.privacy.accounting import epsilon_spent
 from training.engine.progress import DivergedError
 from training.engine.rounds import first_line
 from training.engine.snapshot import RunRecord, RunState, Snapshot, Ticks, write_snapshot
@@ -163,11 +162,9 @@ class Loop:
 
     def _rescue(self) -> None:
         """The main process alone: the others may be gone."""
-        try:
+        with _only_warning("the run's last steps could not be saved"):
             if self._undo.take_back():
                 self._end(ProcessGroup())
-        except Exception as error:
-            show_public(f"Warning: the run's last steps could not be saved ({first_line(error)})")
 
     def _end(self, group: ProcessGroup) -> None:
         """Save, and show the state that is saved. The schedule of ticks and grids stays that of an unbroken run."""
@@ -246,14 +243,12 @@ class Loop:
             timer.join()
 
     def _say_too_long(self) -> None:
-        """In a private run this is withheld, as all lines that are not declared public are."""
         if not self._said_too_long:
             self._said_too_long = True
-            with contextlib.suppress(SteadyGANError):  # on a full disk, the next line of the log says so
-                self.run.logs.say(
-                    "Warning: at this pace, the run will take over a week. "
-                    "To fit one into the time that you have, start it with --time, as in --time=2h."
-                )
+            warn(
+                "at this pace, the run will take over a week. "
+                "To fit one into the time that you have, start it with --time, as in --time=2h."
+            )
 
     def _summary(self, group: ProcessGroup) -> tuple[Summary, list[str]]:
         """Of the steps since the last one, with the names that belong in a tick's line."""
@@ -261,7 +256,7 @@ class Loop:
         self._logged_step = progress.step
         in_line = stepper.recipe.progress_stats(progress)
         if stepper.mechanism and self.group.is_main:
-            in_line["Privacy/epsilon"] = epsilon_spent(stepper.mechanism.budget.ledger)
+            in_line |= stepper.mechanism.statistics()
         values = {"Progress/tick": self.run.ticks.next, "Progress/kimg": progress.images / 1000, **in_line}
         values["Progress/skipped"] = stepper.health.skipped
         values |= self.clock.end_tick(progress.images, stepper.phase_seconds, stepper.placement.device)
@@ -347,17 +342,17 @@ class Loop:
     def _warn(self) -> None:
         skipped, self._skipped = self.stepper.health.skipped - self._skipped, self.stepper.health.skipped
         if skipped:
-            self.run.logs.say(f"Warning: skipped {skipped} update(s) whose gradient was not finite.")
+            warn(f"skipped {skipped} update(s) whose gradient was not finite.")
         self._warned = {text: self._warned.get(text, 0) + 1 for text in self.stepper.recipe.warnings()}
         for text, ticks in self._warned.items():
             if ticks == 2:
-                self.run.logs.say(f"Warning: {text}")
+                warn(text)
 
 
 @contextlib.contextmanager
 def _only_warning(loss: str) -> Iterator[None]:
-    """On the terminal only: the log may be what fails, and an error may name a picture."""
     try:
         yield
     except Exception as error:
-        show_public(f"Warning: {loss} ({first_line(error)})")
+        with public_output():
+            warn(f"{loss} ({first_line(error)})")

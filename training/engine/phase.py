@@ -46,7 +46,7 @@ def no_draws(draws: Draws) -> Drawn:
 
 @dataclass(frozen=True)
 class Records:
-    """The part of a phase's loss that sees private pictures: a Poisson sample, read as `REALS`.
+    """The part of a phase's loss that sees real pictures under a budget: a Poisson sample, read as `REALS`.
 
     It is added to the phase's own batch, and each example's gradient, in both, is clipped. Both losses then run
     under `torch.func.vmap`, on one sample at a time. This part's statistics and observations are dropped.

@@ -12,6 +12,7 @@ from torch.autograd.graph import saved_tensors_hooks
 from dnnlib.accumulation import share_of
 from dnnlib.devices import Placement
 from dnnlib.distributed.group import ProcessGroup
+from dnnlib.log import warn
 from dnnlib.memory import free_bytes, is_out_of_memory
 from dnnlib.ops.modes import fixed_shapes
 from dnnlib.randomness import Inputs
@@ -81,8 +82,7 @@ def first_line(error: BaseException) -> str:
 class CompiledRounds:
     """`torch.compile` refuses double backward, so it is given a trace of the loss and its gradients."""
 
-    def __init__(self, warn: Callable[[str], None]) -> None:
-        self._warn = warn
+    def __init__(self, _unused: object = None) -> None:
         self._graphs: dict[Hashable, Callable[..., Any] | None] = {}  # None where compiling has failed
 
     def __call__(self, phase: Phase, inputs: Inputs, scale: Tensor) -> RoundResult:
@@ -96,7 +96,7 @@ class CompiledRounds:
             except Exception as error:  # the kinds differ by platform and version
                 if is_out_of_memory(error):
                     raise
-                self._warn(f"Warning: {phase.name} cannot be compiled, so it runs as it is ({first_line(error)})")
+                warn(f"{phase.name} cannot be compiled, so it runs as it is ({first_line(error)})", public=True)
                 self._graphs[key] = None
         compiled = self._graphs[key]
         return run_round(phase, inputs, scale) if compiled is None else RoundResult(*compiled(dict(inputs), scale))
@@ -131,8 +131,8 @@ class _Recording:
 class GraphedRounds:
     """A small round takes longer to launch than to compute. A CUDA graph replays `run`'s kernels, to the bit."""
 
-    def __init__(self, run: RunRound, warn: Callable[[str], None]) -> None:
-        self._run, self._warn, self._gave_up = run, warn, False
+    def __init__(self, run: RunRound, _unused: object = None) -> None:
+        self._run, self._gave_up = run, False
         self._seen: set[Hashable] = set()
         self.recordings: dict[Hashable, _Recording] = {}
 
@@ -156,7 +156,7 @@ class GraphedRounds:
         except RuntimeError as error:
             self._gave_up = True
             if not is_out_of_memory(error):
-                self._warn(f"Warning: {phase.name} cannot be a CUDA graph, which costs speed ({first_line(error)})")
+                warn(f"{phase.name} cannot be a CUDA graph, which costs speed ({first_line(error)})", public=True)
         held = torch.cuda.memory_reserved(scale.device)
         self._gave_up |= held > LARGEST_SHARE * (held + free_bytes(scale.device))
         if self._gave_up:

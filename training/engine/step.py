@@ -22,7 +22,7 @@ from dnnlib.randomness import Inputs
 from training.data.loading import PictureLoader
 from training.data.training_set import TrainingSet
 from training.engine.inputs import Share, taker
-from training.engine.logs import show, show_public
+from training.engine.logs import show
 from training.engine.phase import LATENTS, Phase
 from training.engine.privacy.mechanism import Mechanism
 from training.engine.progress import Health, Progress, Update, schedule, stream_name
@@ -67,9 +67,8 @@ class Stepper:
         self.phase_seconds: dict[str, float] = {}  # of each phase's latest update
         self.trainables = Trainables(recipe.modules)
         self._may_shrink, self._traced = may_shrink, traced
-        warn = show_public if group.is_main else lambda text: None  # the records' rounds never take these paths
-        run: RunRound = CompiledRounds(warn) if compiled else run_round
-        self._run_round = GraphedRounds(run, warn) if graphed else run
+        run: RunRound = CompiledRounds() if compiled else run_round  # the records' rounds take neither path
+        self._run_round = GraphedRounds(run, None) if graphed else run
         self._sums: dict[Optimizer, GradientSum] = {}
         self._ahead: tuple[Update, object, Share | None] | None = None  # with the steering that it was drawn under
         pin = placement.device.type == "cuda"

@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from training.augment.ada import HIGH_P
-from training.report.reader import KIMG, METRICS_PREFIX, VARIETY, RunView
+from training.report.reader import KIMG, METRICS_PREFIX, VARIETY, RunReader, RunView
 
 LASTING_TICKS = 3
 SURE_SIGNS = 0.9  # ADA aims at 0.6
@@ -26,6 +27,11 @@ class Finding:
 
 def diagnose(run: RunView) -> list[Finding]:
     return [finding for check in (_copying, _collapse, _high_p, _overfitting, _skipped) if (finding := check(run))]
+
+
+def summary_lines(folder: Path) -> list[str]:
+    """How the run in `folder` went, for the terminal."""
+    return [f"{each.title}. {each.evidence} {each.advice}" for each in diagnose(RunReader(folder).read())]
 
 
 def memorisation(run: RunView) -> dict[float, tuple[float, float]]:

@@ -3,41 +3,23 @@
 import dataclasses
 import math
 import secrets
-from collections.abc import Callable
 from pathlib import Path
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.settings import Settings, build
+from dnnlib.log import warn
+from training.engine.policy import CLIP_NORM, DELTA, EPSILON, Policy, enforced
 from training.engine.privacy import accounting
 from training.engine.privacy.accounting import LEDGER_FILE, Ledger, latest_ledger, read_ledger
 from training.engine.privacy.mechanism import Budget
-from training.engine.privacy.policy import Policy
 from training.engine.progress import schedule
 from training.engine.snapshot import Snapshot, read_snapshot
 from training.inference.load import is_safetensors
-from training.recipes.registry import recipe_class
 from training.runs.plan import Plan
 
 _MOST_UPDATES_PER_STEP = 10_000  # how far the last step may reach beyond --kimg
 
 
-def made_private(recipe_name: str, settings: Settings, records: int, note: Callable[[str], None]) -> Settings:
-    """With delta settled, and whatever couples samples swapped. The settings of other runs stay as they are."""
-    recipe = recipe_class(recipe_name)
-    if not Policy.of(settings).is_private:
-        if settings.get("privacy.delta") is not None:
-            raise SteadyGANError("--dp-delta needs --dp-epsilon too.")
-        return settings
-    delta = settings["privacy.delta"] or min(1e-5, 1 / (10 * records))
-    if delta >= 1 / records:
-        raise SteadyGANError(
-            f"--dp-delta={delta:g} would allow publishing one of the {records} pictures. Keep it below 1/{records}."
-        )
-    required = recipe.private_settings(build(recipe.config_class, settings))
-    swaps = {key: swap for key, swap in required.items() if settings[key] != swap[0]}
-    for key, (value, reason) in swaps.items():
-        note(f"For privacy, {key} is {value}, not {settings[key]}: {reason}.")
-    return settings | {key: value for key, (value, _) in swaps.items()} | {"privacy.delta": delta}
+made_private = enforced
 
 
 def with_budget(plan: Plan) -> Plan:
@@ -45,14 +27,14 @@ def with_budget(plan: Plan) -> Plan:
     has_private_parent = parent is not None and Policy.of(parent.model.settings).is_private
     if not plan.policy.is_private:
         if has_private_parent and parent and parent.run:
-            return plan.noting("Warning: these weights come from a private run, and this run is not private.")
+            warn("these weights come from a private run, and this run is not private.")
         return plan
     inherited = _inherited_ledger(plan.weights, parent) if plan.weights and parent and has_private_parent else None
     if plan.weights and not inherited:
         _refuse_open_weights(plan, parent)
-        plan = plan.noting("Warning: the guarantee holds only if the --init-from weights never saw these pictures.")
+        warn("the guarantee holds only if the --init-from weights never saw these pictures.", public=True)
     _refuse_leaks(plan)
-    epsilon, delta, clip_norm = (plan.settings[f"privacy.{name}"] for name in ("epsilon", "delta", "clip_norm"))
+    epsilon, delta, clip_norm = (plan.settings[key] for key in (EPSILON, DELTA, CLIP_NORM))
     batch, records = plan.config.training.batch, len(plan.data.chosen)
     if batch > records:
         raise SteadyGANError(f"A private run cannot draw --batch={batch} from {records} pictures. Lower it.")
@@ -66,7 +48,8 @@ def with_budget(plan: Plan) -> Plan:
     else:
         blank = Ledger(secrets.token_hex(8), epsilon, delta, 0.0, inherited.spent if inherited else ())
         ledger = accounting.calibrated(blank, rate, steps)
-    budget = Budget(ledger, rate, accounting.affordable_steps(ledger, rate, max(steps, 0) + _MOST_UPDATES_PER_STEP))
+    affordable = accounting.affordable_steps(ledger, rate, max(steps, 0) + _MOST_UPDATES_PER_STEP)
+    budget = Budget(ledger, rate, affordable, clip_norm)
 
     is_exhausted = not budget.covers(schedule(plan.build_recipe().phases(plan.progress), plan.progress, 0)[0])
     if is_exhausted and not plan.earlier:
@@ -80,25 +63,26 @@ def with_budget(plan: Plan) -> Plan:
         f"Private: epsilon {accounting.epsilon_spent(ledger):.3g} of {ledger.epsilon:g} spent, delta {ledger.delta:g}, "
         f"noise multiplier {ledger.noise_multiplier:.4g}, sampling rate {rate:.4g}, clip norm {clip_norm:g}.",
         "For privacy, fakes get uniform labels, and no real picture, real-side figure, time or memory is recorded. "
-        "Snapshots follow --snap alone.",
+        "Snapshots follow --snap alone. What was guessed or lost in reading the data is shown only by --dry-run.",
     ]
     if budget.steps_left < steps and not is_exhausted:
         reach = (plan.progress.images + budget.steps_left * batch) / 1000
-        notes.append(f"Warning: the budget lasts until about {reach:g} kimg, and the run will stop there.")
+        warn(f"the budget lasts until about {reach:g} kimg, and the run will stop there.", public=True)
     return dataclasses.replace(plan.noting(*notes), budget=budget, is_exhausted=is_exhausted)
 
 
 def _refuse_leaks(plan: Plan) -> None:
-    leaks = {
-        "--trace lists the pictures of each batch": plan.request.trace,
-        "--profile records times, which show each batch's size": plan.request.profile,
-        "--metrics looks at the real pictures without noise": plan.execution.metrics,
-        "--subset chooses pictures by their place, so one more would change the others": plan.config.data.subset,
-        "--accept-data lets in pictures that the budget was not worked out for": plan.request.accept_data,
+    given = {
+        "--trace": plan.request.trace,
+        "--profile": plan.request.profile,
+        "--metrics": plan.execution.metrics,
+        "--patience": plan.execution.patience,
+        "--subset": plan.config.data.subset,
     }
-    for leak, given in leaks.items():
-        if given:
-            raise SteadyGANError(f"{leak}. Leave it out of a private run.")
+    for flag in filter(given.get, given):
+        plan.policy.require(flag)
+    if plan.request.accept_data:
+        raise SteadyGANError("--accept-data lets in pictures that the budget was not worked out for. Leave it out.")
 
 
 def _inherited_ledger(path: Path, parent: Snapshot) -> Ledger:

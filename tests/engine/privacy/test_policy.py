@@ -3,6 +3,7 @@
 import pytest
 
 import steadygan
+from dnnlib.log import warn
 from tests.engine.privacy.families import private_flags
 from tests.support import read_lines
 from training.engine.loop import Loop
@@ -25,6 +26,8 @@ def places_of(tmp_path, monkeypatch, capsys):
         plain_step(loop, grace)
         loop.run.logs.say("planted_line")
         loop.run.logs.say("declared_line", public=True)
+        warn("planted_warning")
+        warn("declared_warning", public=True)
         print("planted_print")
         loop.stepper.health.of("planted_metadata")
 
@@ -35,7 +38,7 @@ def places_of(tmp_path, monkeypatch, capsys):
         heard = []
         flags = private_flags("dpgan", tmp_path, kimg=0.008, batch=4, set={"pace.accuracy": 0}, **options)
         folder = steadygan.train(callbacks=[heard.append, lambda stats: print("from_a_callback")], **flags)
-        outputs = [("terminal", capsys.readouterr().out.encode()), ("callback", str(heard).encode())]
+        outputs = [("terminal", "".join(capsys.readouterr()).encode()), ("callback", str(heard).encode())]
         outputs += [(p.name if p.name in PLACES else p.suffix, p.read_bytes()) for p in folder.iterdir()]
         assert [set(stats) for stats in heard] == [set(t) - {"timestamp"} for t in read_lines(folder / "stats.jsonl")]
         # The report writes a statistic's name with spaces.

@@ -1,1 +1,1 @@
-"""DP-SGD for any phase that has `Records`."""
+"""Clipping, noise and accounting, for any phase that has `Records`."""

@@ -1,9 +1,11 @@
 """The steps of DP-SGD: charge, sample, clip, add noise. All its randomness comes from the system."""
 
+import re
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
@@ -11,18 +13,47 @@ from torch import Tensor, nn
 
 from dnnlib.devices import Placement
 from dnnlib.distributed.group import ProcessGroup
+from dnnlib.errors import SteadyGANError
 from dnnlib.ops.modes import stock_ops
 from dnnlib.randomness import Inputs, counter_normal
-from training.data.training_set import PrivateSet, TrainingSet
+from training.data.shape import PictureSet
+from training.data.training_set import TrainingSet
 from training.engine.inputs import Share, taker
 from training.engine.phase import REALS, Outcome, Phase
-from training.engine.privacy.accounting import Ledger
+from training.engine.policy import SPENT, Policy
+from training.engine.privacy.accounting import Ledger, epsilon_spent, read_ledger
 from training.engine.progress import Update
 from training.engine.rounds import RoundResult, prepared
 
 PerSample = dict[str, Tensor]
 _BITS = 53
 _VALUES_PER_KEY = 1 << 16
+
+
+class PrivateSet(TrainingSet):
+    """Only its size and shape are public. It shows no picture, and its labels are uniform stand-ins."""
+
+    def __init__(self, dataset: PictureSet, *, cond: bool, mirror: bool) -> None:
+        super().__init__(dataset, cond=cond, mirror=mirror)
+        if re.fullmatch(r"data-[0-9a-f]{16}", dataset.name):  # the copy that an ordinary run made of an array
+            Policy(is_private=True).require("arrays")
+        if cond and dataset.labels is not None and dataset.labels.ndim > 1:
+            raise SteadyGANError(
+                "A private run draws its fakes' labels from a public list of classes, and "
+                f"{dataset.path} has label vectors. Give --cond=0, or give each picture a class."
+            )
+        if dataset.couples_pictures:  # one picture would then move every gradient, and not only its own
+            raise SteadyGANError(
+                f"The pictures in {dataset.path} state no range, and a private run must not measure one from them. "
+                "Convert them with `steadygan dataset --range=LOW,HIGH`, giving a range that is public knowledge."
+            )
+        self.secret = TrainingSet(dataset, cond=cond, mirror=mirror)  # for the privacy mechanism alone
+
+    def pictures(self, items: np.ndarray) -> np.ndarray:
+        raise SteadyGANError("This would read real pictures without noise, which a private run never does.")
+
+    def raw_labels(self, items: np.ndarray) -> np.ndarray | None:
+        return items % self.shape.label_dim if self.shape.label_dim else None
 
 
 class _Loss(nn.Module):
@@ -82,13 +113,24 @@ class Budget:
     ledger: Ledger
     sample_rate: float
     steps_left: int
+    clip_norm: float = 1.0
 
     def covers(self, updates: Sequence[Update]) -> bool:
         return self.charged(updates).steps_left >= 0
 
     def charged(self, updates: Sequence[Update]) -> "Budget":
         steps = sum(update.phase.records is not None for update in updates)
-        return Budget(self.ledger.charged(self.sample_rate, steps), self.sample_rate, self.steps_left - steps)
+        return replace(self, ledger=self.ledger.charged(self.sample_rate, steps), steps_left=self.steps_left - steps)
+
+    def is_outdated(self, folder: Path) -> bool:
+        """Whether another trainer has spent more since this was worked out."""
+        ledger = read_ledger(folder)
+        return ledger is not None and ledger.steps > self.ledger.steps
+
+    def mechanism(
+        self, data: TrainingSet, networks: nn.Module, placement: Placement, group: ProcessGroup
+    ) -> "Mechanism":
+        return Mechanism(self, self.clip_norm, data, networks, placement, group)
 
 
 @dataclass
@@ -103,6 +145,9 @@ class Mechanism:
     def keep_ledger_in(self, folder: Path) -> None:
         self.budget = replace(self.budget, ledger=replace(self.budget.ledger, folder=str(folder.absolute())))
 
+    def statistics(self) -> dict[str, float]:
+        return {SPENT: epsilon_spent(self.budget.ledger)}
+
     def charge(self, updates: Sequence[Update]) -> None:
         """Before they run, so that no kill can leave a step uncounted."""
         assert self.budget.covers(updates) and self.budget.ledger.folder
@@ -112,8 +157,8 @@ class Mechanism:
 
     def sample(self, phase: Phase) -> Share | None:
         """This process's part of a Poisson sample; None if that is empty. Each record belongs to one process."""
-        assert phase.records is not None and isinstance(self.data, PrivateSet)
-        data = self.data.secret
+        assert phase.records is not None
+        data = cast(PrivateSet, self.data).secret
         own = np.arange(self.group.rank, len(data.chosen), self.group.size)
         items = own[_bernoulli(len(own), self.budget.sample_rate)]
         if not len(items):
