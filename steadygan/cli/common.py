@@ -1,16 +1,19 @@
 """What the commands share. They import PyTorch only once they run, so that `--help` is quick."""
 
+import dataclasses
+import functools
 import io
-import os
 import re
 import sys
+import typing
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import click
 
 from dnnlib.errors import SteadyGANError, describe_memory_error, describe_os_error
+from dnnlib.options import Declared, declared, from_flags, user_path
 from dnnlib.shared_cpu import yielding_when_crowded
 from training.inference.limits import LARGEST_SEED, LARGEST_TRUNCATION, MOST_SEEDS
 
@@ -106,8 +109,45 @@ def stacked(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 def expanded(_ctx: click.Context, _param: click.Parameter, path: str | None) -> Path | None:
-    """A shell leaves the ~ in `--flag=~/x` alone."""
-    return None if path is None else Path(os.path.expanduser(path))  # noqa: PTH111 (pathlib fails on an unknown ~user)
+    return None if path is None else user_path(path)
+
+
+def flags(options_class: type, into: str | None = None) -> Callable[[Any], Any]:
+    """A flag for each field that has help.
+
+    The command gets a checked instance as its argument `into`. Without `into`, it gets each flag's text, or None.
+    """
+    fields = [field for field in declared(options_class).values() if field.option.help]
+
+    def decorate(command: Callable[..., None]) -> Any:
+        @functools.wraps(command)
+        def call(**given: Any) -> None:
+            try:
+                options: Any = from_flags(options_class, {field.name: given.pop(field.name) for field in fields})
+            except SteadyGANError as error:
+                raise click.UsageError(str(error)) from None
+            command(**given, **{str(into): options})
+
+        return stacked(*map(_flag, fields))(call if into else command)
+
+    return decorate
+
+
+def _flag(field: Declared) -> Callable[[Any], Any]:
+    option, text = field.option, field.option.help.replace("`", "")
+    if typing.get_origin(field.kind) is Literal:
+        usual = "|".join(map(str, typing.get_args(field.kind)))
+    else:
+        usual = {int: "INT", float: "FLOAT", Path: "FILE"}.get(field.kind, "TEXT")
+    form: dict[str, Any] = {"metavar": option.metavar or usual, "multiple": option.repeatable}
+    if field.kind is bool and not option.metavar:
+        form = {"is_flag": True, "default": None}
+    elif option.metavar == "[BOOL]":  # takes a value as NVIDIA's flags do, and stands alone too
+        form |= {"is_flag": False, "flag_value": "1"}
+    text += " Repeatable." * option.repeatable + (f" [{field.default_text}]" if field.default_text else "")
+    return click.option(
+        *field.flag.split(), field.name, required=field.default is dataclasses.MISSING, help=text, **form
+    )
 
 
 def _truncation(_ctx: click.Context, _param: click.Parameter, value: float) -> float:
