@@ -1,14 +1,21 @@
+import contextlib
 import dataclasses
 import functools
 import gc
 import importlib.util
+import io
+import multiprocessing
 import os
+import shutil
 import signal
 
 import pytest
 import torch
 
-from tests.support import make_zip
+from tests.recipes.cases import case_of
+from tests.support import make_zip, run
+
+pytest_plugins = ["tests.selection"]
 
 # The tests run two at a time, and tiny tensors gain nothing from threads.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -60,3 +67,34 @@ def private_cache(tmp_path_factory):
 def tiny_zip(tmp_path_factory):
     """50 RGB pictures of 16×16 in 3 classes."""
     return make_zip(tmp_path_factory.mktemp("data") / "tiny.zip")
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """`trained("dcgan")` gives a copy of that preset's tiny fp32 run, which has a snapshot of each step.
+
+    The first call trains it, so call this before patching anything. "auto" is StyleGAN2 at 16×16, with 3 classes.
+    """
+
+    @functools.cache
+    def original(cfg):
+        case, folder = case_of(cfg), tmp_path_factory.mktemp(cfg)
+        with contextlib.redirect_stdout(io.StringIO()):
+            return run(**case.flags(case.data(folder), folder / "runs", precision="fp32", tick=0.001, snap=1))
+
+    return lambda cfg="auto": shutil.copytree(original(cfg), tmp_path_factory.mktemp("trained") / original(cfg).name)
+
+
+@pytest.fixture
+def fast_children(monkeypatch):
+    """The processes of `run(gpus=2)` fork from a server that has imported PyTorch, which saves two seconds each.
+
+    They still get their work by pickle, but they have the server's environment, output and parent process.
+    """
+    if "forkserver" in multiprocessing.get_all_start_methods():
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload(["training.runs.launch"])
+        plain = multiprocessing.get_context
+        monkeypatch.setattr(
+            "multiprocessing.get_context", lambda name=None: context if name == "spawn" else plain(name)
+        )

@@ -17,24 +17,8 @@ from training.inference.load import read_network
 from training.runs.launch import make_plan
 from training.runs.request import make_request
 
-# `make test` takes each recipe on one device; those with batch norm or pooling on mps.
-QUICK = {
-    "auto": (BF16, FP16, MPS),
-    "classifier": (MPS,),
-    "cyclegan": (BF16,),
-    "dcgan": (MPS,),
-    "ddpm": (FP16,),
-    "dpgan": (BF16,),
-    "fastgan_lite": (MPS,),
-    "mspie": (BF16,),
-    "pggan": (MPS,),
-    "pix2pix": (FP16,),
-    "r3gan": (BF16,),
-    "singan": (BF16,),
-    "sngan": (MPS,),
-    "stylegan3-r": (FP16,),
-    "wgan-gp": (MPS,),
-}
+# `make test` takes StyleGAN2 on every device, and the other representative recipes on one: batch norm on mps.
+QUICK = {"auto": (BF16, FP16, MPS), "dcgan": (MPS,), "pix2pix": (FP16,)}
 RUNS = [
     pytest.param(case, s, id=f"{case.cfg}-{s}", marks=() if s in QUICK.get(case.cfg, ()) else pytest.mark.slow)
     for case in CASES
@@ -43,8 +27,6 @@ RUNS = [
 
 
 def flags_of(case, folder, **options):
-    for module in case.needs:
-        pytest.importorskip(module)
     return case.flags(case.data(folder), folder / "runs", **options)
 
 

@@ -5,7 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
+
 from tests.support import make_zip
+
+# They stand for all in `make test`: one with styles, one with batch norm and an average, and one that translates.
+REPRESENTATIVE = ("auto", "dcgan", "pix2pix")
 
 
 def pictures(folder):
@@ -23,6 +28,9 @@ class Case:
     check: Callable[[Path], None] | None = None  # asserts on the run folder: stages crossed, pools full
 
     def flags(self, data, outdir, **options):
+        """The options of a run. Skips the test if an extra is missing."""
+        for module in self.needs:
+            pytest.importorskip(module)
         given = {"cfg": self.cfg, "device": "cpu", "outdir": outdir} | data | self.options | options
         return given | {"set": self.options.get("set", {}) | options.get("set", {})}
 
@@ -30,3 +38,12 @@ class Case:
 def all_cases():
     folders = sorted(path.parent.name for path in Path(__file__).parent.glob("*/tiny.py"))
     return [case for name in folders for case in importlib.import_module(f"tests.recipes.{name}.tiny").CASES]
+
+
+def case_of(cfg):
+    return next(case for case in all_cases() if case.cfg == cfg)
+
+
+def params_of(cases, quick=REPRESENTATIVE):
+    """For `parametrize`: each case under its preset's name, marked slow unless it is among the quick ones."""
+    return [pytest.param(case, id=case.cfg, marks=() if case.cfg in quick else pytest.mark.slow) for case in cases]

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from torch.utils.data import DataLoader
 
-from tests.recipes.cases import Case, all_cases
+from tests.recipes.cases import Case, all_cases, params_of
 from tests.support import assert_identical, cli, largest_difference, read_lines, run, state_of, tensors_of
 from training.engine.folder import snapshots_in
 from training.engine.inputs import Share
@@ -66,11 +66,12 @@ def recorded(train):
 
 
 # With --dist=loadgroup, one worker runs all of a case's tests, and so trains it once.
-@pytest.fixture(scope="module", params=[pytest.param(c, id=c.cfg, marks=pytest.mark.xdist_group(c.cfg)) for c in CASES])
+GROUPED = [pytest.param(*p.values, id=p.id, marks=[*p.marks, pytest.mark.xdist_group(p.id)]) for p in params_of(CASES)]
+
+
+@pytest.fixture(scope="module", params=GROUPED)
 def whole(request, tmp_path_factory):
     case, outdir = request.param, tmp_path_factory.mktemp("whole")
-    for module in case.needs:
-        pytest.importorskip(module)
     data = case.data(tmp_path_factory.mktemp("data"))
     flags = case.flags(data, outdir, precision="fp64", batch_gpu=1024, tick=0.001, snap=1)
     return Whole(case, data, *recorded(lambda: run(**flags)))
@@ -131,6 +132,7 @@ def test_smaller_rounds_are_the_same_run(whole, split):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("fast_children")
 def test_two_processes_are_the_same_run(whole, tmp_path):
     folder = whole.run(tmp_path, gpus=2, trace=tmp_path / "trace.jsonl")
     working = {(line["phase"], line["rank"]) for line in read_lines(tmp_path / "trace.jsonl")}
@@ -161,8 +163,8 @@ def test_a_resumed_run_is_bit_identical(whole, tmp_path, thirds):
 
 
 @pytest.mark.slow
-def test_bf16_trains_and_keeps_weights_in_fp32(whole, tmp_path):
-    folders = [whole.run(tmp_path, precision=precision) for precision in ("bf16", "fp32")]
+def test_bf16_trains_and_keeps_weights_in_fp32(whole, trained, tmp_path):
+    folders = [whole.run(tmp_path, precision="bf16"), trained(whole.case.cfg)]
     tensors = tensors_of(folders[0])
     assert state_of(folders[0]).health.skipped == 0
     assert all(tensor.isfinite().all() and tensor.dtype != torch.bfloat16 for tensor in tensors.values())

@@ -43,8 +43,6 @@ def picture_of(recipe, plan):
 
 @pytest.mark.parametrize("case", all_cases(), ids=lambda case: case.cfg)
 def test_released_settings_still_give_the_same_tensors_and_pictures(case, tmp_path):
-    for module in case.needs:
-        pytest.importorskip(module)
     stored = STORED[case.cfg]
     plan = dataclasses.replace(plan_of(case, tmp_path), recipe=stored["recipe"], settings=stored["settings"])
     recipe = plan.build_recipe(torch.device("cpu"))

@@ -39,8 +39,6 @@ def trajectory(case, folder):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.cfg)
 def test_each_step_is_the_released_one(case, tmp_path):
-    for module in case.needs:
-        pytest.importorskip(module)
     stored = json.loads(FILE.read_text())[case.cfg]
     assert len(stored) >= 3
     assert trajectory(case, tmp_path) == [pytest.approx(step, rel=0, abs=1e-9) for step in stored]
