@@ -9,17 +9,17 @@ import posixpath
 import stat
 import struct
 import tarfile
-import threading
-import weakref
 import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.shared_file import SharedFile
+from dnnlib.shared_file import close_files_in as close_archives_in  # noqa: F401
 from training.data.containers import HIDDEN, Container, is_hidden
 from training.data.formats import BadPictureError
 
@@ -54,40 +54,6 @@ class Place(NamedTuple):
     method: int = zipfile.ZIP_STORED
     flags: int = 0
     crc: int = 0
-
-
-class SharedFile:
-    """Opened anew in each process, because forked ones would share one position."""
-
-    opened: ClassVar["weakref.WeakSet[SharedFile]"] = weakref.WeakSet()
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._owner: int | None = None
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return SharedFile, (self.path,)
-
-    def open(self) -> None:
-        self.stream: BinaryIO = self.path.open("rb")
-        self._lock = threading.Lock()
-        weakref.finalize(self, self.stream.close)
-        self._owner = os.getpid()
-        self.opened.add(self)
-
-    def read(self, offset: int, count: int) -> bytes:
-        if self._owner != os.getpid():
-            self.open()
-        with self._lock:
-            self.stream.seek(offset)
-            return self.stream.read(count)
-
-
-def close_archives_in(folder: Path) -> None:
-    """Before deleting it: Windows refuses while a file is open, and a traceback keeps its archives alive."""
-    for file in list(SharedFile.opened):
-        if file.path.resolve().is_relative_to(folder.resolve()):
-            file.stream.close()
 
 
 class Archive(Container):

@@ -4,8 +4,6 @@ import contextlib
 import json
 import os
 import re
-import signal
-import threading
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -15,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.files import PARTIAL_PREFIX, once_released, remove_folder
-from training.data.archives import close_archives_in
+from dnnlib.files import once_released
 from training.data.containers import Folder
 from training.data.formats import PNG_END, plain_png_start, png_chunk
 from training.data.labels import Labels
@@ -92,24 +89,6 @@ class Destination:
 
 
 @contextlib.contextmanager
-def scratch_folder(destination: Path, home: Path) -> Iterator[Path]:
-    """In `home`, on the destination's disk, and hidden, so that it is never taken for input."""
-    created = [folder for folder in (home, *home.parents) if not folder.exists()]
-    scratch = home / f"{PARTIAL_PREFIX}{os.urandom(6).hex()}"
-    with _termination_as_interrupt():
-        try:
-            with reporting_failure(destination):
-                scratch.mkdir(parents=True)
-            yield scratch
-        finally:
-            close_archives_in(scratch)
-            remove_folder(scratch)
-            for folder in created:
-                with contextlib.suppress(OSError):
-                    folder.rmdir()  # fails, as it should, once the data set is inside
-
-
-@contextlib.contextmanager
 def reporting_failure(destination: Path) -> Iterator[None]:
     try:
         yield
@@ -138,21 +117,6 @@ def _folder_writer(path: Path) -> Iterator[AddFile]:
         (path / name).write_bytes(data)
 
     yield add
-
-
-@contextlib.contextmanager
-def _termination_as_interrupt() -> Iterator[None]:
-    """So that `kill`, or closing the terminal, cleans up as Ctrl-C does."""
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    in_main = threading.current_thread() is threading.main_thread()
-    taken = [number for number in numbers if in_main and signal.getsignal(number) == signal.SIG_DFL]
-    for number in taken:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number in taken:
-            signal.signal(number, signal.SIG_DFL)
 
 
 def encode_plain_png(pixels: np.ndarray) -> bytes:

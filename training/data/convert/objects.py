@@ -14,10 +14,10 @@ from PIL import Image, ImageOps
 from torch.utils.data import IterableDataset, Subset
 
 from dnnlib.errors import SteadyGANError, describe_os_error
-from dnnlib.files import PARTIAL_PREFIX, once_released
+from dnnlib.files import PARTIAL_PREFIX, once_released, scratch_folder
 from training.data.colour import to_srgb
 from training.data.convert.arrays import Arrays, as_pictures
-from training.data.convert.destination import reporting_failure, scratch_folder, zip_writer
+from training.data.convert.destination import reporting_failure, zip_writer
 from training.data.convert.options import ConvertOptions
 from training.data.convert.tool import Conversion
 from training.data.label_tables import LABEL_TITLES
@@ -32,7 +32,7 @@ _ENOUGH_TO_JUDGE_RANGE = 256  # pictures; normalised ones are refused without re
 
 def saved_dataset(data: Any, folder: Path, *, say: Callable[[str], None] = print) -> Path:
     """Writes `data` as a zip in `folder`, named by its content. `say` gets each guess and loss."""
-    with scratch_folder(folder, folder) as scratch, reporting_failure(folder):
+    with reporting_failure(folder), scratch_folder(folder) as scratch:
         built = scratch / "new.zip"
         source = _read(data, folder)
         conversion = Conversion(ConvertOptions("the data", built), source)

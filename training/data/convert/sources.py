@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from dnnlib.errors import SteadyGANError
-from training.data.archives import DAMAGE, Archive, Place, SharedFile, link_target, member_path, reporting_damage
+from dnnlib.shared_file import SharedFile
+from training.data.archives import DAMAGE, Archive, Place, link_target, member_path, reporting_damage
 from training.data.containers import Container
 from training.data.decode import Header, read_header
 from training.data.formats import MAX_FILE_BYTES, BadPictureError, attempt

@@ -12,11 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from dnnlib.errors import SteadyGANError, describe_os_error
+from dnnlib.files import scratch_folder
 from training.data.archives import Zip, is_npz, is_zip, starts_with
 from training.data.colour import WHITE, Colour
 from training.data.containers import Container, Folder
 from training.data.convert import arrays, downloads, sources
-from training.data.convert.destination import AddFile, Destination, encode_plain_png, format_manifest, scratch_folder
+from training.data.convert.destination import AddFile, Destination, encode_plain_png, format_manifest
 from training.data.convert.options import ConvertOptions, parse_colour
 from training.data.convert.report import Report
 from training.data.convert.sources import Source
@@ -43,7 +44,7 @@ def convert(options: ConvertOptions, say: Callable[[str], None] | None = None) -
         if not path.exists():
             raise SteadyGANError(f"The source {path} does not exist. Check --source.")
         destination = Destination(user_path(options.dest), path, options.force)
-        with scratch_folder(destination.path, destination.home) as scratch:
+        with scratch_folder(destination.home) as scratch:
             conversion = Conversion(options, open_source(path, destination.path, scratch))
             report = conversion.early_report()
             if say is not None:
@@ -56,7 +57,7 @@ def convert(options: ConvertOptions, say: Callable[[str], None] | None = None) -
     except MemoryError:
         raise SteadyGANError("Out of memory. Lower --resolution or --workers.") from None
     except OSError as error:
-        raise SteadyGANError(describe_os_error(error)) from None
+        raise SteadyGANError(f"Cannot write {options.dest}: {describe_os_error(error)}") from None
 
 
 def open_source(path: Path, destination: Path, scratch: Path) -> Source:
