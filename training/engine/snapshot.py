@@ -84,6 +84,7 @@ class RunState:
 class Snapshot:
     model: SavedModel
     run: RunState | None  # None for an exported generator
+    made_from: str = ""  # of an export: a digest of its source, by which commands know what they may replace
 
 
 def write_snapshot(path: Path, snapshot: Snapshot) -> None:
@@ -96,7 +97,7 @@ def write_snapshot(path: Path, snapshot: Snapshot) -> None:
         "run": dataclasses.asdict(snapshot.run) if snapshot.run else None,
         "sources": [dataclasses.asdict(source) for source in model.sources],
     }
-    text = json.dumps(description)
+    text = json.dumps(description | ({"made_from": snapshot.made_from} if snapshot.made_from else {}))
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in model.tensors.items()}
     content = safetensors.torch.save(tensors, {"steadygan": text, "sha256": _checksum(text, tensors)})
     with atomic_write(path) as file:
@@ -140,7 +141,7 @@ def _snapshot(description: dict[str, Any], tensors: dict[str, Tensor]) -> Snapsh
     else:  # from before they were recorded
         sources = () if run and run.record.started_from is None else (UNRECORDED,)
     model = SavedModel(origin, description["recipe"], dict(description["settings"]), shape, tensors, sources=sources)
-    return Snapshot(model, run)
+    return Snapshot(model, run, str(description.get("made_from", "")))
 
 
 def _run_state(run: dict[str, Any]) -> RunState:
