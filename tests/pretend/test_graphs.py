@@ -18,7 +18,7 @@ def train(data, outdir, **properties):
 @pytest.fixture(scope="module")
 def eager(tiny_zip, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(step, "GraphedRounds", lambda run, _tell: run)
+        patch.setattr(step, "GraphedRounds", lambda run, *_: run)
         return train(tiny_zip, tmp_path_factory.mktemp("eager"))[0]
 
 
@@ -30,14 +30,14 @@ def test_rounds_are_replayed_from_the_second_of_their_kind(tiny_zip, tmp_path, e
 
 def test_rounds_that_fill_the_card_stay_eager(tiny_zip, tmp_path, eager, capsys):
     folder, replays = train(tiny_zip, tmp_path, free_bytes=1 << 30)
-    assert replays == 0 and "CUDA graph" not in capsys.readouterr().out
+    assert replays == 0 and "CUDA graph" not in "".join(capsys.readouterr())
     assert_identical(folder, eager)
 
 
 def test_a_round_that_waits_for_the_card_stays_eager_and_says_so_once(tiny_zip, tmp_path, eager, monkeypatch, capsys):
     monkeypatch.setattr(step, "run_round", lambda *a, f=step.run_round: (a[2].item(), f(*a))[1])
     folder, replays = train(tiny_zip, tmp_path)
-    assert replays == 0 and capsys.readouterr().out.count("Gmain cannot be a CUDA graph") == 1
+    assert replays == 0 and "".join(capsys.readouterr()).count("Gmain cannot be a CUDA graph") == 1
     assert_identical(folder, eager)
 
 

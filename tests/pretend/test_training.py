@@ -73,7 +73,7 @@ def test_cuda_takes_the_steps_of_the_cpu(case, tmp_path, capsys):
     flags = flags_of(case, tmp_path, device="cuda", precision="fp64", workers=0)
     with BF16.working("fp64") as card:
         folder = run(**flags)
-    assert card.replays and "CUDA graph" not in capsys.readouterr().out
+    assert card.replays and "CUDA graph" not in "".join(capsys.readouterr())
     stored = json.loads(FILE.read_text())[case.cfg][-1]
     assert projections(snapshots_in(folder)[-1]) == pytest.approx(stored, rel=0, abs=1e-9)
 
