@@ -8,10 +8,10 @@ import numpy as np
 import torch
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.ops.fir import TAPS
-from dnnlib.restricted_pickle import Call, DamagedPickle, as_array, expect, show
-from dnnlib.settings import SettingError, Settings, build, flatten
-from training.checkpoints.nvidia.parts import own_copy
+from dnnlib.restricted_pickle import Call, expect, show
+from dnnlib.settings import Settings, flatten
+from training.checkpoints.nvidia.network import Options, Tree, Unsupported, check_filter
+from training.checkpoints.nvidia.parts import checked_config, own_copies
 from training.data.shape import DataShape
 from training.engine.limits import MAX_SIDE
 from training.engine.model import SavedModel
@@ -19,7 +19,6 @@ from training.networks.r3gan import Discriminator, Generator
 from training.recipes.r3gan import R3GANConfig
 
 Arrays = dict[str, np.ndarray]
-MOST_ENTRIES, DEEPEST = 10_000, 8  # of the modules and tensors in one network; they bound the walk of a cyclic file
 
 # Until November 2024, the modules had the second name of each pair.
 _WRAPPERS = frozenset(
@@ -40,7 +39,6 @@ NAMES: frozenset[str] = _WRAPPERS | {
     *("torch.float32", "torch.bfloat16"),
 }
 
-_FILTER = np.outer(TAPS, TAPS) / sum(TAPS) ** 2
 _IN_A_BLOCK = {  # our names, and theirs
     "widen.weight": "LinearLayer1.Layer.weight",
     "widen.bias": "NonLinearity1.Bias",
@@ -63,22 +61,15 @@ def read_model(contents: Any, file_size: int) -> SavedModel:
     shape, z_dim = _data_shape(average)
     sections = {"generator": average.settings() | {"z_dim": z_dim}, "discriminator": found.get("D", average).settings()}
     settings = flatten(sections) | {"data.cond": shape.label_dim > 0}
-    try:
-        config = build(R3GANConfig, settings)
-    except SettingError as error:
-        raise _unsupported(str(error).rstrip(".")) from None
-
+    config = checked_config(R3GANConfig, settings)
     with torch.device("meta"):
         G, D = Generator(config.generator, shape), Discriminator(config.discriminator, shape)
     arrays: Arrays = {}
     for name, network in found.items():
         if len(network.blocks) != len(average.blocks):
-            raise _unsupported(f"{name} has {len(network.blocks)} stages, and G_ema has {len(average.blocks)}")
+            raise Unsupported(f"{name} has {len(network.blocks)} stages, and G_ema has {len(average.blocks)}")
         arrays |= network.renamed((D if name == "D" else G).state_dict())
-    # Tensors may share a storage (G is sometimes G_ema itself), but not so as to fill the memory.
-    if sum(array.size for array in arrays.values()) > 2 * file_size:
-        raise DamagedPickle("its tensors are far larger than the file")
-    tensors = {name: own_copy(array, name) for name, array in arrays.items()}
+    tensors = own_copies(arrays, 2 * file_size)  # G is sometimes G_ema itself
     return SavedModel("R3GAN pickle", "r3gan", settings, shape, tensors)
 
 
@@ -90,21 +81,17 @@ def _is_wrapper(value: Any) -> bool:
     return False
 
 
-def _unsupported(difference: str) -> SteadyGANError:
-    return SteadyGANError(f"SteadyGAN cannot build this R3GAN network: {difference}.")
-
-
 class _Network:
     """The tensors of one network, under the file's names less `Model.`, and where its stages lie among them."""
 
     def __init__(self, name: str, wrapper: Any) -> None:
         if not _is_wrapper(wrapper):
-            raise _unsupported(f"{name} is {show(wrapper)}")
-        self.name, self.arrays = name, _arrays_of(wrapper.state["_modules"]["Model"], name)
+            raise Unsupported(f"{name} is {show(wrapper)}")
+        self.name, self.arrays = name, Tree(wrapper.state["_modules"]["Model"], f"{name}.Model", _attributes).arrays
         stages = list(itertools.takewhile(bool, map(self._blocks_of, itertools.count())))
         self.blocks = stages[::-1] if name == "D" else stages  # each stage's prefixes, from 4×4 up
         if not 8 <= self.side <= MAX_SIDE:
-            raise _unsupported(f"{name} has {len(stages)} stage(s) of blocks, for a side outside 8 to {MAX_SIDE}")
+            raise Unsupported(f"{name} has {len(stages)} stage(s) of blocks, for a side outside 8 to {MAX_SIDE}")
 
     @property
     def side(self) -> int:
@@ -112,14 +99,14 @@ class _Network:
 
     def array(self, name: str) -> np.ndarray:
         if name not in self.arrays:
-            raise _unsupported(f"{self.name}.Model.{name} is missing")
+            raise Unsupported(f"{self.name}.Model.{name} is missing")
         return self.arrays[name]
 
     def matrix_shape(self, name: str) -> tuple[int, int]:
         """A weight's outputs and inputs."""
         shape = self.array(name).shape
         if len(shape) < 2 or 0 in shape:
-            raise _unsupported(f"{self.name}.Model.{name} has shape {list(shape)}")
+            raise Unsupported(f"{self.name}.Model.{name} has shape {list(shape)}")
         return shape[0], shape[1]
 
     def settings(self) -> Settings:
@@ -144,13 +131,12 @@ class _Network:
                 shape.insert(1, 1)  # a depthwise kernel
             if list(array.shape) != shape:
                 place = f"{self.name}.Model.{theirs[ours]}"
-                raise _unsupported(f"{place} has shape {list(array.shape)}, where ours has {shape}")
+                raise Unsupported(f"{place} has shape {list(array.shape)}, where ours has {shape}")
             arrays[f"{self.name}.{ours}"] = array.reshape(blank.shape)
         for name in sorted(self.arrays.keys() - {theirs[ours] for ours in wanted}):
             if not name.endswith(".Resampler.Kernel"):
-                raise _unsupported(f"{self.name} has {show(name)}, which ours does not")
-            if not np.array_equal(self.arrays[name], _FILTER):
-                raise _unsupported(f"{self.name}'s {show(name)} is not the filter {list(TAPS)}")
+                raise Unsupported(f"{self.name} has {show(name)}, which ours does not")
+            check_filter(self.arrays[name], f"{self.name}.Model.{name}")
         return arrays
 
     def _blocks_of(self, stage: int) -> list[str]:
@@ -176,32 +162,15 @@ class _Network:
                     yield f"stages.{stage}.blocks.{index}.{ours}", f"{prefix}.{theirs}"
 
 
-def _arrays_of(model: Any, owner: str) -> Arrays:
-    """Views of the file, by dotted name."""
-    arrays, pending, entries = {}, [("", model)], 0
-    while pending:
-        prefix, module = pending.pop()
-        where = f"{owner}.Model.{prefix}".rstrip(".")
-        state = expect(expect(module, Call, where).state, dict, f"the description of {where}")
-        for table in ("_parameters", "_buffers", "_modules"):
-            for key, child in expect(state.get(table), dict, f"{table} of {where}").items():
-                entries += 1
-                if not str(key).isidentifier() and not str(key).isdecimal():
-                    raise DamagedPickle(f"{where} has a part named {show(key)}")
-                if entries > MOST_ENTRIES or prefix.count(".") > DEEPEST:
-                    raise _unsupported(f"{owner} has too many layers")
-                if child is not None and table == "_modules":
-                    pending.append((f"{prefix}{key}.", child))
-                elif child is not None:
-                    arrays[f"{prefix}{key}"] = as_array(child, f"{where}.{key}")
-    return arrays
+def _attributes(module: Any, name: str) -> Options:
+    return Options(expect(module, Call, name).state, name)
 
 
 def _data_shape(G: _Network) -> tuple[DataShape, int]:
     """And the latent's width."""
     channels, _ = G.matrix_shape("AggregationLayer.Layer.weight")
     if channels not in (1, 3, 4):
-        raise _unsupported(f"its pictures have {channels} channels")
+        raise Unsupported(f"its pictures have {channels} channels")
     embedding, classes = G.matrix_shape("EmbeddingLayer.weight") if "EmbeddingLayer.weight" in G.arrays else (0, 0)
     _, code = G.matrix_shape("MainLayers.0.Layers.0.LinearLayer.weight")
     return DataShape(G.side, G.side, channels, classes), code - embedding

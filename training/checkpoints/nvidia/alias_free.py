@@ -1,11 +1,10 @@
-"""StyleGAN3's generator in a pickle: its arguments as our settings, and the tensors and filters that those call for."""
+"""StyleGAN3's generator in a pickle: its arguments as our settings, and the filters that those call for."""
 
 import dataclasses
 
 import numpy as np
 
 from dnnlib.settings import Settings
-from training.checkpoints.nvidia.layout import Layout, layer_layout, mapping_layout
 from training.checkpoints.nvidia.network import Network, Options, Unsupported, square_shape
 from training.data.shape import DataShape
 from training.networks.stylegan3.config import GeneratorConfig, bands_of, filters_between
@@ -59,21 +58,3 @@ def without_filters(network: Network, owner: str, config: GeneratorConfig, shape
             if theirs.shape != ours.shape or not np.allclose(theirs, ours, rtol=0, atol=FILTER_TOLERANCE):
                 raise Unsupported(f"{owner}.{name} is not the filter that its settings call for")
     return dataclasses.replace(network, arrays=arrays)
-
-
-def generator_layout(config: GeneratorConfig, shape: DataShape) -> Layout:
-    bands = bands_of(config, shape)
-    inputs = bands[0].channels
-    yield from mapping_layout(config.z_dim, shape.label_dim, config.w_dim, config.map_depth)
-    yield "mapping.w_avg", (config.w_dim,)
-    yield "synthesis.input.weight", (inputs, inputs)
-    yield from layer_layout("synthesis.input.affine", 4, config.w_dim)
-    yield "synthesis.input.transform", (3, 3)
-    yield "synthesis.input.freqs", (inputs, 2)
-    yield "synthesis.input.phases", (inputs,)
-    for band in bands:
-        layer, kernel = f"synthesis.{band.name}", 1 if band is bands[-1] else config.kernel
-        yield from layer_layout(layer, band.channels, inputs, kernel, kernel)
-        yield from layer_layout(f"{layer}.affine", inputs, config.w_dim)
-        yield f"{layer}.magnitude_ema", ()
-        inputs = band.channels

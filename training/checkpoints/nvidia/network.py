@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.restricted_pickle import DamagedPickle, as_scalar, expect, show
+from dnnlib.restricted_pickle import DamagedPickle, as_array, as_scalar, expect, show
 from dnnlib.settings import Settings
 from training.data.shape import DataShape, is_trainable_size
 
 FILTER_TAPS = (1, 3, 3, 1)
-MOST_ENTRIES = 2000  # tensors and modules in one network; bounds the walk of a cyclic file
+MOST_ENTRIES, DEEPEST = 10_000, 8  # of the modules and tensors in one network; they bound the walk of a cyclic file
 LARGEST_SIDE = 2**16
 NOISE = (".noise_const", ".noise_strength")
 FILTER = np.outer(FILTER_TAPS, FILTER_TAPS) / sum(FILTER_TAPS) ** 2
@@ -75,6 +75,38 @@ class Options:
         if type(value) not in (int, float) or not 0 <= value < 2**31 or not is_valid(value):
             raise DamagedPickle(f"{key} of {self.owner} is {show(value)}")
         return value
+
+
+class Tree:
+    """A PyTorch network's modules and tensors by dotted name; the root module is ""."""
+
+    def __init__(self, root: Any, name: str, attributes_of: Callable[[Any, str], Options]) -> None:
+        self.name = name
+        self.modules: dict[str, Options] = {}
+        self.arrays: dict[str, np.ndarray] = {}
+        pending, entries = [("", root)], 0
+        while pending:
+            path, value = pending.pop(0)
+            module = self.modules[path] = attributes_of(value, f"{name}.{path}".rstrip("."))
+            for table in ("_parameters", "_buffers", "_modules"):  # frozen layers keep their weights among the buffers
+                for key, child in expect(module.get(table), dict, f"{table} of {module.owner}").items():
+                    child_path, entries = f"{path}.{key}".lstrip("."), entries + 1
+                    if not str(key).isidentifier() and not str(key).isdecimal():
+                        raise DamagedPickle(f"{module.owner} has a part named {show(key)}")
+                    if entries > MOST_ENTRIES or child_path.count(".") > DEEPEST:
+                        raise Unsupported(f"{name} has too many layers")
+                    if child is not None and table == "_modules":
+                        pending.append((child_path, child))
+                    elif child is not None:
+                        self.arrays[child_path] = as_array(child, f"{name}.{child_path}")
+
+    def module(self, path: str) -> Options:
+        if path not in self.modules:
+            raise Unsupported(f"{self.name} has no layer '{path}'")
+        return self.modules[path]
+
+    def having(self, attribute: str) -> dict[str, Options]:
+        return {path: module for path, module in self.modules.items() if attribute in module.values}
 
 
 def check_filter(array: np.ndarray, name: str, gain: float = 1.0) -> None:

@@ -1,21 +1,23 @@
 """From the networks in a file to one model. Only G_ema is essential: any other that will not do is left out."""
 
-import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.restricted_pickle import DamagedPickle, show
 from dnnlib.settings import SettingError, Settings, build, flatten
 from training.checkpoints.nvidia import alias_free, sizes
-from training.checkpoints.nvidia.layout import Layout, discriminator_layout, generator_layout
 from training.checkpoints.nvidia.network import Network, Unsupported
 from training.data.shape import DataShape
 from training.engine.model import SavedModel
+from training.networks.stylegan2.discriminator import Discriminator
+from training.networks.stylegan2.generator import Generator
+from training.networks.stylegan3.generator import Generator as AliasFree
 from training.recipes.stylegan2 import StyleGAN2Config
 from training.recipes.stylegan3 import StyleGAN3Config
 
@@ -67,25 +69,27 @@ def left_out(name: str, error: SteadyGANError) -> str:
 
 
 def _generator(network: Network, owner: str, file_size: int) -> _Part:
-    if shape := network.alias_free:
-        settings = flatten({"generator": network.settings})
-        config = _config(StyleGAN3Config, settings).generator
-        network = alias_free.without_filters(network, owner, config, shape)
-        return _Part(settings, shape, _tensors(network, owner, alias_free.generator_layout(config, shape), file_size))
-    measured, shape = sizes.measure_generator(network, owner)
+    measured, shape = (
+        (network.settings, network.alias_free) if network.alias_free else sizes.measure_generator(network, owner)
+    )
     settings = flatten({"generator": measured})
-    layout = generator_layout(_config(StyleGAN2Config, settings).generator, shape)
-    return _Part(settings, shape, _tensors(network, owner, layout, file_size))
+    config = checked_config(StyleGAN3Config if network.alias_free else StyleGAN2Config, settings).generator
+    if network.alias_free:
+        network = alias_free.without_filters(network, owner, config, shape)
+    with torch.device("meta"):
+        blank = (AliasFree if network.alias_free else Generator)(config, shape)
+    return _Part(settings, shape, own_copies(_matched(network, owner, blank), file_size))
 
 
 def _discriminator(network: Network, grid: sizes.Grid, file_size: int) -> _Part:
     measured, shape = sizes.measure_discriminator(network, "D", grid)
     settings = flatten({"discriminator": measured})
-    layout = discriminator_layout(_config(StyleGAN2Config, settings).discriminator, shape)
-    return _Part(settings, shape, _tensors(network, "D", layout, file_size))
+    with torch.device("meta"):
+        blank = Discriminator(checked_config(StyleGAN2Config, settings).discriminator, shape)
+    return _Part(settings, shape, own_copies(_matched(network, "D", blank), file_size))
 
 
-def _config(config_class: type, settings: Settings) -> Any:
+def checked_config(config_class: type, settings: Settings) -> Any:
     try:
         return build(config_class, settings)
     except SettingError as error:
@@ -100,9 +104,11 @@ def _check_belongs(part: _Part, name: str, average: _Part) -> None:
             raise SteadyGANError(f"Its {key} is {part.settings.get(key)}, and that of G_ema {value}.")
 
 
-def _tensors(network: Network, owner: str, layout: Layout, file_size: int) -> dict[str, torch.Tensor]:
+def _matched(network: Network, owner: str, blank: nn.Module) -> dict[str, np.ndarray]:
+    """The file must have exactly the tensors that our own network has under its settings."""
     unused, arrays = dict(network.arrays), {}
-    for name, shape in layout:
+    for name, tensor in blank.state_dict().items():
+        shape = tuple(tensor.shape)
         array = unused.pop(name, None)
         if array is None and name.endswith(network.optional):
             array = np.broadcast_to(np.float32(0), shape)
@@ -113,17 +119,18 @@ def _tensors(network: Network, owner: str, layout: Layout, file_size: int) -> di
         arrays[f"{owner}.{name}"] = array
     if unused:
         raise Unsupported(f"{owner} has {show(next(iter(unused)))}, which ours does not")
-    # Tensors may share a storage, but not so as to fill the memory.
-    if sum(math.prod(array.shape) for array in arrays.values()) > file_size:
+    return arrays
+
+
+def own_copies(arrays: Mapping[str, np.ndarray], most_values: int) -> dict[str, torch.Tensor]:
+    """In float32. Tensors may share a storage in the file, but not so as to fill the memory."""
+    if sum(array.size for array in arrays.values()) > most_values:
         raise DamagedPickle("its tensors are far larger than the file")
-    return {name: own_copy(array, name) for name, array in arrays.items()}
-
-
-def own_copy(array: np.ndarray, name: str) -> torch.Tensor:
     with np.errstate(over="ignore", invalid="ignore"):
-        values = np.array(array, dtype=np.float32, order="C")
-    if not np.isfinite(values).all():
-        raise SteadyGANError(
-            f"{name} holds NaN or infinity: its training has probably diverged. Use an earlier snapshot."
-        )
-    return torch.from_numpy(values)
+        tensors = {name: torch.from_numpy(np.array(array, np.float32, order="C")) for name, array in arrays.items()}
+    for name, tensor in tensors.items():
+        if not tensor.isfinite().all():
+            raise SteadyGANError(
+                f"{name} holds NaN or infinity: its training has probably diverged. Use an earlier snapshot."
+            )
+    return tensors

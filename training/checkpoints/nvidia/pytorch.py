@@ -5,58 +5,30 @@ Settings come from the layers' attributes where possible, since those hold each 
 
 from typing import Any
 
-import numpy as np
-
-from dnnlib.restricted_pickle import Call, DamagedPickle, as_array, expect, show
+from dnnlib.restricted_pickle import Call, DamagedPickle, expect, show
 from dnnlib.settings import Settings
 from training.checkpoints.nvidia import alias_free
-from training.checkpoints.nvidia.network import MOST_ENTRIES, NOISE, Network, Options, Unsupported, without_filters
+from training.checkpoints.nvidia.network import (
+    NOISE,
+    Network,
+    Options,
+    Tree,
+    Unsupported,
+    without_filters,
+)
 
 MODULE = "torch_utils.persistence._reconstruct_persistent_obj"
 
 
-class _Tree:
-    """A network's modules and tensors by dotted name; the root module is ""."""
-
-    def __init__(self, root: Any, name: str) -> None:
-        self.name = name
-        self.modules: dict[str, Options] = {}
-        self.arrays: dict[str, np.ndarray] = {}
-        pending, entries = [("", root)], 0
-        while pending:
-            path, value = pending.pop(0)
-            module = self.modules[path] = _attributes(value, f"{name}.{path}".rstrip("."))
-            # Frozen layers keep their weights among the buffers.
-            for table in ("_parameters", "_buffers", "_modules"):
-                for key, child in module.section(table).values.items():
-                    child_path, entries = f"{path}.{key}".lstrip("."), entries + 1
-                    if not str(key).isidentifier() and not str(key).isdecimal():
-                        raise DamagedPickle(f"{module.owner} has a part named {show(key)}")
-                    if entries > MOST_ENTRIES or child_path.count(".") > 8:
-                        raise Unsupported(f"{name} has too many layers")
-                    if child is not None and table == "_modules":
-                        pending.append((child_path, child))
-                    elif child is not None:
-                        self.arrays[child_path] = as_array(child, f"{name}.{child_path}")
-
-    def module(self, path: str) -> Options:
-        if path not in self.modules:
-            raise Unsupported(f"{self.name} has no layer '{path}'")
-        return self.modules[path]
-
-    def having(self, attribute: str) -> dict[str, Options]:
-        return {path: module for path, module in self.modules.items() if attribute in module.values}
-
-
 def origin_of(generator: Any) -> str:
     """Only the later trainer's layers record their sizes, and only it has alias-free networks."""
-    tree = _Tree(generator, "G_ema")
+    tree = Tree(generator, "G_ema", _attributes)
     is_later = tree.having("in_features") or "synthesis.input" in tree.modules
     return f"NVIDIA pickle ({'stylegan3' if is_later else 'stylegan2-ada-pytorch'})"
 
 
 def read_generator(value: Any, name: str) -> Network:
-    tree = _Tree(value, name)
+    tree = Tree(value, name, _attributes)
     _check_activations(tree)
     if "synthesis.input" in tree.modules:
         network = alias_free.read_generator(tree.module("").section("_init_kwargs"), tree.arrays)
@@ -83,7 +55,7 @@ def read_generator(value: Any, name: str) -> Network:
 
 
 def read_discriminator(value: Any, name: str) -> Network:
-    tree = _Tree(value, name)
+    tree = Tree(value, name, _attributes)
     _check_activations(tree)
     arguments, minibatch_std = tree.module("").section("_init_kwargs"), tree.modules.get("b4.mbstd")
     architecture = tree.module("b4").choice("architecture", "resnet", "orig")
@@ -115,12 +87,12 @@ def _widths(arguments: Options) -> Settings:
     return {"cbase": arguments.whole("channel_base", 32768), "cmax": arguments.whole("channel_max", 512)}
 
 
-def _check_activations(tree: _Tree) -> None:
+def _check_activations(tree: Tree) -> None:
     for path, layer in tree.having("activation").items():
         is_linear = path.rpartition(".")[2] in ("affine", "embed", "skip", "out")
         layer.choice("activation", "linear" if is_linear else "lrelu")
 
 
-def _check_clamps(tree: _Tree, clamp: float) -> None:
+def _check_clamps(tree: Tree, clamp: float) -> None:
     for path, layer in tree.having("conv_clamp").items():
         layer.choice("conv_clamp", None if path.endswith(".skip") else clamp or None)
