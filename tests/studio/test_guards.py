@@ -120,7 +120,7 @@ def test_a_full_disk_is_reported_and_the_work_can_be_sent_again(served, monkeypa
     [
         ('{"favourites": [{"picture": {"seed": 1}}', "Invalid JSON"),
         ('{"favorites": []}', "favorites is no known key"),
-        ('{"timeline": {"fps": "fast"}}', "timeline.fps is wrong"),
+        ('{"timeline": {"fps": "fast"}}', "timeline.fps must be a number"),
         ('{"format": 2, "layers": []}', "Upgrade SteadyGAN"),
         ("[1, 2]", "Its content is wrong"),
     ],

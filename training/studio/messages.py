@@ -1,11 +1,12 @@
 """What the page sends."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Annotated, Literal
 
+from dnnlib.options import Option
 from training.inference.edit.spec import PictureSpec, Record
 from training.inference.edit.work import Favourite, TimelineSpec
-from training.inference.limits import MOST_STEPS, check_name, check_within
+from training.inference.options import Name
 from training.inference.project.search import Space
 
 
@@ -60,11 +61,7 @@ class AskDirections(AtSnapshot):
 
 @dataclass(frozen=True, kw_only=True)
 class AskProjection(AtSnapshot):
-    name: str
-    steps: int = 300
+    name: Name
+    steps: Annotated[int, Option(low=1, high=100_000)] = 300
     space: Space = "w"
     label: str | None = None
-
-    def __post_init__(self) -> None:
-        check_name(self.name)
-        check_within("The number of steps", self.steps, 1, MOST_STEPS)

@@ -19,25 +19,23 @@ from dnnlib.switches import keep_freed_memory
 from training.inference.outputs import check_outputs
 from training.studio.drawing import Turns
 from training.studio.networks import Networks
+from training.studio.options import ExploreOptions
 from training.studio.studio import Studio
 from training.studio.workspace import WORK_FILE
 
 
-def serve(
-    source: str, outdir: Path | None, port: int, open_browser: bool, features: str | None, device: str | None
-) -> None:
+def serve(source: str, options: ExploreOptions) -> None:
     """Until Ctrl-C."""
     import_extra("aiohttp.web", "studio", "The studio")
-    import_extra("pydantic", "studio", "The studio")
     from training.studio.routes import answering
 
     keep_freed_memory()
-    networks = Networks(source, device)
-    folder = (outdir or _default_folder(networks)).absolute()
+    networks = Networks(source, options.device)
+    folder = (options.outdir or _default_folder(networks)).absolute()
     check_outputs([folder / WORK_FILE], lambda _: True, force=False)  # reading it tells whether it is ours
     folder.mkdir(parents=True, exist_ok=True)
-    with lock_folder(folder, writer="studio or trainer"), _listen(port) as listener:
-        studio, turns = Studio(networks, folder, features), Turns()
+    with lock_folder(folder, writer="studio or trainer"), _listen(options.port) as listener:
+        studio, turns = Studio(networks, folder, options.features), Turns()
         token, port = secrets.token_urlsafe(24), listener.getsockname()[1]
         address = f"http://127.0.0.1:{port}/{token}/"
         for number in (signal.SIGINT, signal.SIGTERM):  # a background job starts with the first ignored
@@ -45,7 +43,7 @@ def serve(
         print(f"The studio is at {address}")
         print(f"From another machine, first run there: ssh -C -L {port}:127.0.0.1:{port} THIS-MACHINE")
         print(f"Work is saved as you go, in {folder / WORK_FILE}. Ctrl-C ends the studio.", flush=True)
-        if open_browser and _has_screen():
+        if options.browser and _has_screen():
             threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
         with answering(studio, turns, token, listener), contextlib.suppress(KeyboardInterrupt):
             turns.work()

@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import sys
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from training.inference.edit.direction_files import read_directions, write_directions
 from training.inference.edit.directions import find_directions
 from training.inference.edit.pose import Directions, file_within
@@ -35,9 +35,9 @@ class Workspace:
             made_with = f"The work in {folder} was made with {work.network}"
             if faults or work.picture.label not in labels:
                 raise SteadyGANError(f"{made_with}, and does not fit this network. Give another --outdir.")
-            print(f"Warning: {made_with}. With other weights its pictures change.", file=sys.stderr)
+            warn(f"{made_with}. With other weights its pictures change.")
         for fault in faults:
-            print(f"Warning: some directions are left out. {fault}", file=sys.stderr)
+            warn(f"Some directions are left out. {fault}")
         self.current = 0, work  # a revision and its work, read together
         self.change(lambda _: {"network": networks.source, "snapshot": networks.chosen_snapshot or work.snapshot})
         if not work.directions and isinstance(G, StyleSampler):

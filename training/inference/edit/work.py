@@ -1,23 +1,26 @@
 """The studio's file, as `docs/studio.md` specifies it."""
 
 import dataclasses
+import functools
 import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
-from dnnlib.errors import SteadyGANError, import_extra
+import pydantic
+
+from dnnlib.errors import SteadyGANError
 from dnnlib.files import write_text
+from dnnlib.options import Option, explained
 from dnnlib.text import decode_text
 from training.inference.edit.spec import PictureSpec, Record
-from training.inference.limits import check_within
+from training.inference.options import Easing, Fps
 
 T = TypeVar("T")
 FORMAT = 1
 LARGEST_FILE = 1 << 24
-LONGEST_KEYFRAME = 600  # seconds
-_adapters: dict[type, Any] = {}  # each takes milliseconds to build
+_adapter = functools.cache(pydantic.TypeAdapter)  # each takes milliseconds to build
 _KEPT = ("format", "seed", "seconds", "easing", "fps")  # written even at their defaults
 
 
@@ -30,20 +33,14 @@ class Favourite(Record):
 @dataclass(frozen=True)
 class KeyframeSpec(Record):
     picture: PictureSpec
-    seconds: float = 2.0  # until the next one
-
-    def __post_init__(self) -> None:
-        check_within("A keyframe's seconds", self.seconds, 0.01, LONGEST_KEYFRAME)
+    seconds: Annotated[float, Option(low=0.01, high=600)] = 2.0  # until the next one
 
 
 @dataclass(frozen=True)
 class TimelineSpec(Record):
     keyframes: tuple[KeyframeSpec, ...] = ()
-    easing: Literal["spline", "linear", "smooth"] = "spline"
-    fps: int = 30
-
-    def __post_init__(self) -> None:
-        check_within("Frames per second", self.fps, 1, 240)
+    easing: Easing = "spline"
+    fps: Fps = 30
 
 
 @dataclass(frozen=True)
@@ -76,15 +73,10 @@ class Work(Record):
 
 def parsed(kind: type[T], text: str | bytes) -> T:
     """JSON as one of these records."""
-    pydantic = import_extra("pydantic", "studio", "Reading the studio's file")
-    if kind not in _adapters:
-        _adapters[kind] = pydantic.TypeAdapter(kind)
     try:
-        return _adapters[kind].validate_json(text)
+        return _adapter(kind).validate_json(text)
     except pydantic.ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        problem = "is no known key" if first["type"] == "unexpected_keyword_argument" else f"is wrong: {first['msg']}"
+        place, problem = explained(error)
         raise SteadyGANError(f"{place[:200] or 'Its content'} {problem}.") from None
 
 
