@@ -14,6 +14,7 @@ from torch import Tensor
 
 from dnnlib.errors import BadArgumentError, SteadyGANError
 from dnnlib.images import to_pillow
+from dnnlib.options import from_arguments
 from steadygan import _checks as checks
 from training.checkpoints.nvidia.parts import GENERATOR_ONLY
 from training.engine.snapshot import Snapshot
@@ -166,7 +167,8 @@ class Generator:
         features: str | Path | None = None,
     ) -> "Generator":
         """A new generator that draws the pictures more exactly from their projections `ws`."""
-        G, tuning, targets = self._styled("tune"), Tuning(num_steps, locality, lr, seed), self._targets(pictures)
+        tuning = from_arguments(Tuning, {"num_steps": num_steps, "locality": locality, "lr": lr, "seed": seed})
+        G, targets = self._styled("tune"), self._targets(pictures)
         pivots = self._checked("ws", ws, self.num_ws, self.w_dim)
         tuned = tune(G, load_perceptual(checks.name(features), G.device), pivots, targets, tuning)
         return Generator(tuned, Snapshot(tuned_model(self._saved.model, tuned), None))
@@ -185,7 +187,8 @@ class Generator:
         """A new generator, as `steadygan blend` makes it."""
         if not isinstance(other, Generator):
             raise BadArgumentError(f"other must be a Generator, not a {type(other).__name__}.")
-        model = blend(self._saved.model, other._saved.model, Mix(ratio, split, split_layer, soft, mapping))
+        given = {"ratio": ratio, "split": split, "split_layer": split_layer, "soft": soft, "mapping": mapping}
+        model = blend(self._saved.model, other._saved.model, from_arguments(Mix, given))
         return Generator(load.sampler_of(model, self.device), Snapshot(model, None))
 
     @checks.explained("write an .mp4 file")

@@ -43,8 +43,8 @@ def test_either_end_is_its_parent(kind, short_run):
     first, layers = model_of(file), load_generator(file, "cpu").num_ws
     second = child_of(first)
     ends = [
-        (first, [Mix(0), Mix([0] * layers), Mix(split=32, soft=3), Mix(split_layer=layers)]),
-        (second, [Mix(1), Mix([1] * layers), Mix(split=0), Mix(split_layer=0, soft=3)]),
+        (first, [Mix((0,)), Mix([0] * layers), Mix(split=32, soft=3), Mix(split_layer=layers)]),
+        (second, [Mix((1,)), Mix([1] * layers), Mix(split=0), Mix(split_layer=0, soft=3)]),
     ]
     for parent, mixes in ends:
         for mix in mixes:
@@ -111,9 +111,9 @@ def test_a_soft_split_fades_over_as_many_layers():
 def test_ratios_mix_weights_of_any_generator_and_leave_the_parents_alone(networks):
     first = model_of(R3GAN)
     second = child_of(first)
-    for name, tensor in blend(first, second, Mix(0.25)).tensors.items():
+    for name, tensor in blend(first, second, Mix((0.25,))).tensors.items():
         assert torch.allclose(tensor, 0.75 * first.tensors[name] + 0.25 * second.tensors[name], atol=1e-6)
-    for name, tensor in blend(first, second, Mix(0)).tensors.items():
+    for name, tensor in blend(first, second, Mix((0,))).tensors.items():
         assert tensor.data_ptr() != first.tensors[name].data_ptr()
     first = model_of(networks["rgb"])
     name = "G_ema.synthesis.b8.conv1.weight"
@@ -126,8 +126,8 @@ def test_unrelated_networks_get_a_warning(networks, tmp_path, capsys):
         model_of(networks["rgb"]),
         model_of(write_network(tmp_path / "b.safetensors", SHAPES["rgb"], seed=1)),
     )
-    blend(first, child_of(first), Mix(0.5))
-    blend(first, stranger, Mix(1))
+    blend(first, child_of(first), Mix((0.5,)))
+    blend(first, stranger, Mix((1,)))
     assert not capsys.readouterr().err
     blend(first, stranger, Mix(split=8))
     assert "look unrelated" in capsys.readouterr().err
@@ -145,7 +145,7 @@ def test_unrelated_networks_get_a_warning(networks, tmp_path, capsys):
 def test_a_difference_is_named(networks, shape, settings, message, tmp_path):
     other = model_of(write_network(tmp_path / "b.safetensors", SHAPES[shape], settings))
     with pytest.raises(SteadyGANError, match=message):
-        blend(model_of(networks["rgb"]), other, Mix(0.5))
+        blend(model_of(networks["rgb"]), other, Mix((0.5,)))
 
 
 @pytest.mark.parametrize(
@@ -153,13 +153,13 @@ def test_a_difference_is_named(networks, shape, settings, message, tmp_path):
     [
         ([], "exactly one of"),
         (["--split=8", "--ratio=1"], "exactly one of"),
-        (["--ratio=1.5"], "--ratio must be from 0 to 1"),
-        (["--ratio=nan"], "--ratio must be from 0 to 1"),
+        (["--ratio=1.5"], "--ratio must be at most 1"),
+        (["--ratio=nan"], "--ratio must be a number"),
         (["--ratio=0,1"], "each of the 6 layers, not 2"),
         (["--ratio=0.5", "--soft=2"], "--soft is for --split"),
-        (["--split=-1"], "0 or more"),
+        (["--split=-1"], "at least 0"),
         (["--split-layer=7"], "at most 6"),
-        (["--split=8", "--mapping=2"], "--mapping must be from 0 to 1"),
+        (["--split=8", "--mapping=2"], "--mapping must be at most 1"),
         (["--split=8", "--output=blend.pkl"], "must end in .safetensors"),
         (["--split=8", "--output=other.safetensors"], "would replace the input"),
         (["--split=8", "--output=network-snapshot-000001.000.safetensors", "--force"], "own snapshots"),

@@ -197,13 +197,12 @@ def test_only_an_earlier_export_is_replaced(networks, tmp_path):
     [
         ({"output": 3}, "must be a path"),
         ({"output": GREY_PICKLE.with_suffix(".npz")}, "is a file"),
-        ({"network": "a.pkl"}, "not a str"),
-        ({"file_format": "zip"}, "Give --format"),
+        ({"file_format": "zip"}, "format must be one of"),
         ({"file_format": "safetensors", "licence": "mit"}, "is for the format hub"),
         ({"licence": "mit\nx: y"}, "no licence's identifier"),
-        ({"licence": 1}, "no licence's identifier"),
+        ({"licence": 1}, "licence must be text"),
         ({"discriminator": True}, "generator alone"),
-        ({"force": "no"}, "True or False"),
+        ({"force": "no"}, "true or false"),
     ],
 )
 def test_mistakes_are_named_and_nothing_is_written(networks, arguments, message, tmp_path):

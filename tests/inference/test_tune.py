@@ -119,8 +119,8 @@ def test_an_interrupted_tuning_keeps_the_search(networks, photo, tmp_path, monke
     ("given", "message"),
     [
         (["--locality=2"], "need --tune"),
-        (["--tune", "--locality=nan"], "locality must be from 0"),
-        (["--tune", "--tune-lr=0"], "must be above 0"),
+        (["--tune", "--locality=nan"], "--locality must be a number"),
+        (["--tune", "--tune-lr=0"], "--tune-lr must be at least"),
         (["--tune", "--target=many"], f"and these are {MOST_TARGETS + 1}"),
         (["--tune", "--network=earlier/tuned.safetensors", "--outdir=earlier"], "would replace the input"),
         (["--tune", "--outdir=notes"], "tuned.safetensors exists and is no earlier result"),
@@ -139,15 +139,6 @@ def test_mistakes_are_named_before_any_work(networks, photo, given, message, tmp
     assert sorted(tmp_path.rglob("*")) == before
 
 
-@pytest.mark.parametrize(
-    ("pivots", "targets", "message"),
-    [
-        (torch.zeros(1, 8), torch.zeros(1, 3, 16, 16), r"styles have shape \[1, 8\], and must have \[1, 6, 8\]"),
-        (torch.zeros(1, 6, 8), torch.zeros(2, 3, 16, 16), "pictures have shape"),
-        (torch.zeros(1, 6, 8), torch.zeros(1, 3, 16, 16, dtype=torch.uint8), "finite floating-point"),
-        (np.zeros((1, 6, 8)), torch.zeros(1, 3, 16, 16), "as tensors"),
-    ],
-)
-def test_the_function_checks_its_arguments(networks, pivots, targets, message):
-    with pytest.raises(SteadyGANError, match=message):
-        tune(load_generator(networks["rgb"], "cpu"), embed, pivots, targets)
+def test_each_picture_needs_its_styles(networks):
+    with pytest.raises(SteadyGANError, match="There are 2 pictures, and styles for 1"):
+        tune(load_generator(networks["rgb"], "cpu"), embed, torch.zeros(1, 6, 8), torch.zeros(2, 3, 16, 16))

@@ -9,19 +9,18 @@ from pathlib import Path
 from dnnlib.errors import SteadyGANError
 from training.checkpoints.published import publication_of
 from training.engine.model import UNRECORDED, SavedModel, Source, sources_from
+from training.engine.policy import without_guarantee
 from training.engine.snapshot import Snapshot, read_snapshot
 
 FOREIGN = Source("a network from another trainer's file")
 SHARED = "a network that was exported for a model hub"
 _NOTE = "steadygan_sources"
-_GUARANTEE = ("privacy.epsilon", "privacy.delta")
 
 
 def derived(model: SavedModel, *parents: SavedModel) -> SavedModel:
-    """`model`, made from `parents` by blending or tuning: it has their sources, and none's privacy guarantee."""
-    settings = {key: None if key in _GUARANTEE else value for key, value in model.settings.items()}
+    """`model`, made from `parents` by blending or tuning: it has their sources, and none's guarantee about its data."""
     sources = [source for each in (model, *parents) for source in each.sources]
-    return with_sources(dataclasses.replace(model, settings=settings), sources)
+    return with_sources(dataclasses.replace(model, settings=without_guarantee(model.settings)), sources)
 
 
 def with_sources(model: SavedModel, sources: Iterable[Source]) -> SavedModel:

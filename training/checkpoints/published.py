@@ -118,7 +118,7 @@ def publication_of(path: Path, source: str | Path = "") -> Source | None:
         note = hub / repository / _LICENCE_NOTE
         return Source(f"hf://{repository}", note.read_text(encoding="utf-8") if note.is_file() else "")
     if place.parent == cache_folder("downloads").resolve():
-        return Source("a downloaded network")  # its address may be private
+        return Source("a downloaded network")  # its address may be secret
     return None
 
 
@@ -194,7 +194,7 @@ def _chosen(repository: str, file: str, files: Sequence[str]) -> str:
 def _reason(error: Exception) -> str:
     status = getattr(getattr(error, "response", None), "status_code", None)
     if status in (401, 403, 404):  # the hub does not tell a stranger which it is
-        return "it does not exist, or it is private or gated. Check the name, or log in with `hf auth login`"
+        return "it does not exist, or it needs a login. Check the name, or log in with `hf auth login`"
     if isinstance(error, OSError) and error.filename:
         return f"{describe_os_error(error).rstrip('.')}. STEADYGAN_CACHE chooses another folder"
     return str(error).strip().partition("\n")[0].rstrip(".:") or type(error).__name__

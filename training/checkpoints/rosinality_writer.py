@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from dnnlib.ops.activation import GAIN, SLOPE
 from dnnlib.settings import build
 from training.checkpoints import rosinality
@@ -141,8 +142,7 @@ def _warn_if_clamp_acts(G: Generator) -> None:
     unclamped.load_state_dict(G.state_dict())
     gaps = ((G(z).clamp(-1, 1) - unclamped(z).clamp(-1, 1)).abs().max() for z in G.latents(CLAMP_SEEDS).split(1))
     if (levels := 127.5 * float(max(gaps))) > 1:
-        print(
-            f"Warning: this network reaches its clamp, which rosinality's layers lack. There, the pictures of "
-            f"{len(CLAMP_SEEDS)} seeds differ from ours by up to {levels:.0f} levels of 255.",
-            file=sys.stderr,
+        warn(
+            f"this network reaches its clamp, which rosinality's layers lack. There, the pictures of "
+            f"{len(CLAMP_SEEDS)} seeds differ from ours by up to {levels:.0f} levels of 255."
         )

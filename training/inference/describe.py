@@ -4,13 +4,13 @@ import json
 from pathlib import Path
 
 from training.engine.logs import format_duration
-from training.engine.privacy.policy import Policy
+from training.engine.policy import guarantee_facts
 from training.inference.load import lacks_of, read_network
 
 
 def describe_network(source: str | Path) -> str:
     path, snapshot = read_network(source)
-    model, run, policy = snapshot.model, snapshot.run, Policy.of(snapshot.model.settings)
+    model, run = snapshot.model, snapshot.run
     facts = {"File": str(path), "Kind": model.origin, "Recipe": model.recipe, "Shape": str(model.shape)}
     if model.shape.class_names:
         facts["Classes"] = ", ".join(model.shape.class_names)
@@ -23,19 +23,14 @@ def describe_network(source: str | Path) -> str:
         effort = f", {format_duration(run.ticks.seconds)}, {run.health.skipped} skipped updates"
         facts |= {
             "Progress": f"{run.progress.images / 1000:g} of {model.settings['training.kimg']:g} kimg, "
-            f"{run.progress.step} steps{effort if policy.allows('times') else ''}",
+            f"{run.progress.step} steps{effort if run.ticks.seconds else ''}",
             "Preset": run.record.preset,
             "Data": f"{data.path} ({data.count} pictures{fingerprint})",
             "Set-up": ", ".join(f"{name} {value}" for name, value in run.setup.items()),
         }
         if data.second_path:
             facts["Data B"] = data.second_path
-    if policy.is_private:
-        epsilon, delta = model.settings["privacy.epsilon"], model.settings.get("privacy.delta")
-        facts["Privacy"] = f"a budget of epsilon {epsilon:g}" + (f" at delta {delta:g}" if delta else "")
-        if run and run.ledger:
-            steps, noise = run.ledger.steps, run.ledger.noise_multiplier
-            facts["Privacy"] += f"; {steps} noisy updates, noise multiplier {noise:.4g}"
+    facts |= guarantee_facts(snapshot)
     lines = [f"{name + ':':<10}{value}" for name, value in facts.items()]
     lines += [f"{'Source:':<10}{each.name} ({each.licence or 'licence unknown'})" for each in model.sources]
     lines += [f"{'Note:':<10}{lack}" for lack in lacks_of(model)]

@@ -50,13 +50,11 @@ def locate(source: str | Path) -> Path:
     if best := Ranking(folder).winner():
         print(f"The best snapshot is {best.snapshot}: {best} ({best.direction}).", file=sys.stderr)
         return best.snapshot
-    newest_intact(folder, lambda _: None)  # says so if the folder is no run
-    if not takes_results(folder):
-        raise SteadyGANError(f"{folder} is a private run, which keeps no scores. Leave out {BEST} for its newest.")
-    raise SteadyGANError(
-        f"No snapshot in {folder} has a score to rank it by. Leave out {BEST} for the newest, or score them with:\n"
-        f"  {shell_line(['steadygan', 'metrics', f'--network={folder}', '--all'])}"
-    )
+    newest = newest_intact(folder)[0]  # says so if the folder is no run
+    command = shell_line(["steadygan", "metrics", f"--network={folder}", "--all"])
+    advice = f" To score them: {command}" if takes_results(folder) else ""
+    print(f"No snapshot has a score, so {BEST} stands for the newest, {newest}.{advice}", file=sys.stderr)
+    return newest
 
 
 def read_network(source: str | Path, parts: Collection[str] = EVERY_PART) -> tuple[Path, Snapshot]:
@@ -70,7 +68,7 @@ def read_network(source: str | Path, parts: Collection[str] = EVERY_PART) -> tup
 
 def _read(path: Path, parts: Collection[str]) -> tuple[Path, Snapshot]:
     if path.is_dir():
-        return newest_intact(path, lambda warning: print(warning, file=sys.stderr))
+        return newest_intact(path)
     if not path.exists():
         raise SteadyGANError(
             f"{path} does not exist. Name a snapshot, a run folder, a checkpoint, or one of `steadygan networks`."

@@ -12,7 +12,7 @@ from PIL import Image
 from dnnlib.errors import SteadyGANError
 from dnnlib.marks import source_in_mark
 from training.checkpoints.rosinality import EXPORT_MARK
-from training.engine.folder import takes_results
+from training.engine.folder import images_of, policy_of
 from training.engine.snapshot import read_snapshot
 
 VIDEO_MARK = b'<x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="SteadyGAN"/>'
@@ -101,12 +101,14 @@ def check_outputs(
             )
 
 
+def check_export_name(output: Path) -> None:
+    if images_of(output) is not None:
+        raise SteadyGANError(f"Names like {output.name} are kept for a run's own snapshots. Choose another.")
+
+
 def _check_folder(folder: Path) -> None:
     for place in (folder.resolve(), *folder.resolve().parents):
-        if not takes_results(place):
-            raise SteadyGANError(
-                f"{place} is a private run's folder, and holds only what its trainer wrote. Write elsewhere."
-            )
+        policy_of(place).require("results", place)
     for place in (folder, *folder.parents):
         if place.exists() and not place.is_dir():
             raise SteadyGANError(f"{place} is a file, and the results need a folder there. Write elsewhere.")

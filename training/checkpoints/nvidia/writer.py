@@ -4,12 +4,12 @@ import inspect
 import io
 import pickle
 import re
-import sys
 from typing import Any
 
 from torch import nn
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from dnnlib.settings import build
 from training.checkpoints import portable, portable_alias_free
 from training.checkpoints.convert import config_of, portable_discriminator, portable_generator
@@ -45,7 +45,7 @@ def pickle_bytes(model: SavedModel, network: StyleSampler) -> bytes:
     if any(name.startswith("G.") for name in tensors):
         G = portable_generator(generator, shape, tensors, "G.")
     if not any(name.startswith("D.") for name in tensors):
-        print(f"Warning: {lack}, so the pickle's D is untrained.", file=sys.stderr)
+        warn(f"{lack}, so the pickle's D is untrained.")
         untrained = Discriminator(discriminator, shape)
         init_weights(untrained, seed, "D")
         tensors = untrained.state_dict(prefix="D.")

@@ -28,8 +28,6 @@ class Parent:
 
     @classmethod
     def of(cls, model: SavedModel) -> "Parent":
-        if not isinstance(model, SavedModel):
-            raise SteadyGANError(f"A blend is made of two saved networks, and this is a {type(model).__name__}.")
         network = trained_of(model, torch.device("cpu"))
         own = generator_tensors(model)
         if not isinstance(network, StyleSampler):

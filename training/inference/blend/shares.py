@@ -1,59 +1,60 @@
-"""How much of each layer comes from the second network."""
+"""The options of `blend`: how much of each layer comes from the second network."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.settings import shown
+from dnnlib.options import Option
+from training.inference.options import Force
 
-MOST_SOFT = 1000
+SHARE = {"low": 0, "high": 1}
 
 
 @dataclass(frozen=True)
 class Mix:
-    """Named as the flags of `blend` are. It needs exactly one of the first three."""
+    """It needs exactly one of the first three."""
 
-    ratio: float | Sequence[float] | None = None  # the second network's share: of everything, or of each layer
-    split: int | None = None  # layers up to this resolution are the first network's
-    split_layer: int | None = None  # layers before this one are the first network's
-    soft: float = 0.0  # the layers over which a split fades
-    mapping: float | None = None  # the second network's share of the mapping; None: as of layer 0
+    ratio: Annotated[
+        tuple[float, ...],
+        BeforeValidator(lambda given: (given,) if isinstance(given, int | float) else given),
+        Option("`--other`'s share of all weights, or of each layer.", metavar="R[,R...]", most=1024, **SHARE),
+    ] = ()
+    split: Annotated[
+        int | None,
+        Option("Layers up to this resolution are `--network`'s, and finer ones `--other`'s.", low=0, metavar="PIXELS"),
+    ] = None
+    split_layer: Annotated[
+        int | None, Option("The same by number: the first N layers are `--network`'s.", low=0, metavar="N")
+    ] = None
+    soft: Annotated[
+        float, Option("Fade over this many layers around the split.", low=0, high=1000, metavar="LAYERS")
+    ] = 0.0
+    mapping: Annotated[
+        float | None, Option("`--other`'s share of the mapping network.", metavar="R", default="as of layer 0", **SHARE)
+    ] = None
 
     def __post_init__(self) -> None:
-        if sum(each is not None for each in (self.ratio, self.split, self.split_layer)) != 1:
+        if bool(self.ratio) + (self.split is not None) + (self.split_layer is not None) != 1:
             raise SteadyGANError("Give exactly one of --split, --split-layer and --ratio.")
-        for flag, place in (("--split", self.split), ("--split-layer", self.split_layer)):
-            if place is not None and not (isinstance(place, Integral) and int(place) >= 0):
-                raise SteadyGANError(f"{flag} must be a whole number, 0 or more, not {shown(place)}.")
-        for ratio in self.ratios:
-            _check_within("--ratio", ratio, 1)
-        if self.mapping is not None:
-            _check_within("--mapping", self.mapping, 1)
-        _check_within("--soft", self.soft, MOST_SOFT)
-        if self.soft and self.ratio is not None:
+        if self.soft and self.ratio:
             raise SteadyGANError("--soft is for --split and --split-layer. With --ratio, give one for each layer.")
-
-    @property
-    def ratios(self) -> list[float]:
-        if self.ratio is None:
-            return []
-        return list(self.ratio) if isinstance(self.ratio, Sequence) else [self.ratio]
 
     @property
     def is_plain(self) -> bool:
         """Whether all weights are mixed alike, so that the network needs no layers."""
-        return len(self.ratios) == 1 and self.mapping is None
+        return len(self.ratio) == 1 and self.mapping is None
 
     def of_layers(self, resolutions: Sequence[int]) -> list[float]:
         """The second network's share of each layer."""
         count = len(resolutions)
-        if self.ratio is not None:
-            if len(self.ratios) not in (1, count):
-                raise SteadyGANError(
-                    f"Give one --ratio, or one for each of the {count} layers, not {len(self.ratios)}."
-                )
-            return self.ratios * (count // len(self.ratios))
+        if self.ratio:
+            if len(self.ratio) not in (1, count):
+                raise SteadyGANError(f"Give one --ratio, or one for each of the {count} layers, not {len(self.ratio)}.")
+            return list(self.ratio) * (count // len(self.ratio))
         border = self.split_layer if self.split is None else sum(side <= self.split for side in resolutions)
         assert border is not None
         if border > count:
@@ -63,6 +64,8 @@ class Mix:
         return [min(max(0.5 + (layer + 0.5 - border) / (self.soft + 1), 0.0), 1.0) for layer in range(count)]
 
 
-def _check_within(flag: str, value: object, most: int) -> None:
-    if not (isinstance(value, int | float) and 0 <= value <= most):
-        raise SteadyGANError(f"{flag} must be from 0 to {most:,}, not {shown(value)}.")
+@dataclass(frozen=True, kw_only=True)
+class BlendOptions(Mix):
+    other: Annotated[str, Option("The second network, named in the same way.", metavar="RUN|FILE|URL|NAME")]
+    output: Annotated[Path, Option("The .safetensors file to write.")]
+    force: Force = False

@@ -1,7 +1,6 @@
 """Blending two saved networks, and the command's files."""
 
 import dataclasses
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,15 +8,15 @@ import torch
 from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from training.checkpoints.lineage import derived
 from training.checkpoints.nvidia.parts import GENERATOR_ONLY
-from training.engine.folder import images_of
 from training.engine.model import SavedModel
 from training.engine.snapshot import Snapshot, write_snapshot
 from training.inference.blend.parents import Parent, check_alike, kinship
-from training.inference.blend.shares import Mix
+from training.inference.blend.shares import BlendOptions, Mix
 from training.inference.load import read_network
-from training.inference.outputs import check_outputs, is_export
+from training.inference.outputs import check_export_name, check_outputs, is_export
 
 LEAST_KINSHIP = 0.15
 
@@ -32,23 +31,21 @@ def blend(first: SavedModel, second: SavedModel, mix: Mix) -> SavedModel:
     return _blend(first, second, mix)[0]
 
 
-def blend_files(first: str | Path, second: str | Path, output: Path, mix: Mix, force: bool = False) -> list[Part]:
+def blend_files(first: str | Path, options: BlendOptions) -> list[Part]:
     """Writes the blend as an exported generator, and says what it is made of."""
+    output = options.output
     if output.suffix.lower() != ".safetensors":
         raise SteadyGANError("--output must end in .safetensors. `steadygan export` makes other formats from that.")
-    if images_of(output) is not None:
-        raise SteadyGANError(f"Only a run's own snapshots have names like {output.name}. Choose another.")
-    paths, snapshots = zip(*(read_network(source, GENERATOR_ONLY) for source in (first, second)), strict=True)
-    check_outputs([output], is_export, force, paths)
-    model, parts = _blend(snapshots[0].model, snapshots[1].model, mix)
+    check_export_name(output)
+    paths, snapshots = zip(*(read_network(source, GENERATOR_ONLY) for source in (first, options.other)), strict=True)
+    check_outputs([output], is_export, options.force, paths)
+    model, parts = _blend(snapshots[0].model, snapshots[1].model, options)
     output.parent.mkdir(parents=True, exist_ok=True)
     write_snapshot(output, Snapshot(model, None))
     return parts
 
 
 def _blend(first_model: SavedModel, second_model: SavedModel, mix: Mix) -> tuple[SavedModel, list[Part]]:
-    if not isinstance(mix, Mix):
-        raise SteadyGANError(f"A Mix says how to blend, and this is a {type(mix).__name__}.")
     first, second = Parent.of(first_model), Parent.of(second_model)
     check_alike(first, second)
     parts = _parts(first, mix)
@@ -66,7 +63,7 @@ def _blend(first_model: SavedModel, second_model: SavedModel, mix: Mix) -> tuple
 def _parts(parent: Parent, mix: Mix) -> list[Part]:
     """The first stands for all tensors that are in no layer. Any others are the layers."""
     if mix.is_plain:
-        return [Part("all weights", mix.ratios[0])]
+        return [Part("all weights", mix.ratio[0])]
     if not parent.layers:
         raise SteadyGANError(
             f"These {parent.model.recipe} networks have no layers with styles, so they take a single --ratio only."
@@ -85,8 +82,7 @@ def _mixed(first: Tensor, second: Tensor, share: float) -> Tensor:
 
 def _warn_if_unrelated(first: Parent, second: Parent) -> None:
     if (found := kinship(first, second)) < LEAST_KINSHIP:
-        print(
-            f"Warning: these networks look unrelated (their weights correlate at {found:.2f}), so the blend will "
-            "probably draw nothing useful. Train one from the other with --init-from.",
-            file=sys.stderr,
+        warn(
+            f"these networks look unrelated (their weights correlate at {found:.2f}), so the blend will "
+            "probably draw nothing useful. Train one from the other with --init-from."
         )

@@ -12,9 +12,10 @@ from typing import Any
 
 from training.checkpoints.published import HUB_GENERATOR, NVIDIA_LICENCE
 from training.engine.model import SavedModel, Source
-from training.engine.privacy.policy import Policy
+from training.engine.policy import guarantee_section
 from training.engine.snapshot import RunState, Snapshot
-from training.inference.hub.licence import IDENTIFIER, Terms
+from training.inference.export_options import LICENCE_IDENTIFIER
+from training.inference.hub.licence import Terms
 from training.inference.hub.samples import Samples
 from training.inference.hub.scores import Result
 
@@ -33,7 +34,7 @@ def card_of(snapshot: Snapshot, terms: Terms, results: Sequence[Result], samples
         *_opening(model, snapshot.run, samples),
         *_use(model, samples is None),
         *_licence(model.sources, terms),
-        *(_privacy(snapshot) if Policy.of(model.settings).is_private else _scores(results)),
+        *(guarantee_section(snapshot) or _scores(results)),
         *_classes(model.shape.class_names),
         "## Settings",
         _fenced(f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in model.settings.items()),
@@ -65,7 +66,7 @@ def _licence_fields(sources: Sequence[Source], terms: Terms) -> dict[str, str]:
     match terms.licences:
         case ():
             return {"license": "unknown"} if terms.unknown else {}
-        case (name,) if IDENTIFIER.fullmatch(name):
+        case (name,) if LICENCE_IDENTIFIER.fullmatch(name):
             return {"license": name}
         case (name,) if name == NVIDIA_LICENCE:
             links = [source.link for source in sources if source.licence == name and _LINK.fullmatch(source.link)]
@@ -132,23 +133,6 @@ def _licence(sources: Sequence[Source], terms: Terms) -> list[str]:
 def _source_line(source: Source, is_unknown: bool) -> str:
     link = f" ([text]({source.link}))" if _LINK.fullmatch(source.link) else ""
     return f"- {_code(source.name)}: {'licence unknown' if is_unknown else _code(source.licence)}{link}"
-
-
-def _privacy(snapshot: Snapshot) -> list[str]:
-    settings, run = snapshot.model.settings, snapshot.run
-    epsilon, delta = settings["privacy.epsilon"], settings.get("privacy.delta")
-    budget = f"epsilon {epsilon:.10g}" + (f" and delta {delta:.10g}" if delta else "")
-    caveats = ["A person who is in several pictures has less protection.", "SteadyGAN has had no outside audit."]
-    if run is None or run.record.started_from:
-        caveats.insert(0, "This holds only if any network that it started from never saw these pictures openly.")
-    return [
-        "## Privacy",
-        f"It was trained with DP-SGD. The weights and the samples are differentially private at {budget}, "
-        "with respect to adding or removing one picture with its label. "
-        "The number of pictures, their size, the classes and the settings are treated as public.",
-        " ".join(caveats),
-        "There are no scores: they would read the real pictures outside this guarantee.",
-    ]
 
 
 def _scores(results: Sequence[Result]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +14,9 @@ from training.checkpoints.published import HUB_GENERATOR
 from training.engine.folder import OPTIONS_FILE
 from training.engine.model import SavedModel, Source
 from training.engine.snapshot import RunState, Snapshot, write_snapshot
+from training.inference.export_options import ExportOptions
 from training.inference.hub.card import CARD_FILE, SAMPLES_FILE, card_of, is_unedited_card
-from training.inference.hub.licence import terms_of, warnings_of
+from training.inference.hub.licence import terms_of, warn_if_unsettled
 from training.inference.hub.samples import draw_samples, is_samples, save_samples
 from training.inference.hub.scores import results_of
 from training.inference.load import trained_of
@@ -30,11 +30,11 @@ _WITHHELD = "(a local file)"
 
 
 def write_hub_folder(
-    generator: SavedModel, run: RunState | None, folder: Path, *, licence: str | None, force: bool, path: Path | None
+    generator: SavedModel, run: RunState | None, options: ExportOptions, path: Path | None
 ) -> list[Path]:
     """`generator` holds nothing else. `path` is the file that it was read from, beside which its scores are."""
-    terms = terms_of(generator.sources, licence)
-    _check_replaceable(folder, force, [path] if path else [])
+    folder, terms = options.output, terms_of(generator.sources, options.licence)
+    _check_replaceable(folder, options.force, [path] if path else [])
     generator = dataclasses.replace(generator, settings=_without_paths(generator.settings))
     network = trained_of(generator, torch.device("cpu"))
     samples = draw_samples(network) if isinstance(network, Sampler) else None
@@ -52,8 +52,7 @@ def write_hub_folder(
     elif grid.exists() and is_samples(grid):
         remove(grid)  # of the network that this one replaces
     write_text(folder / CARD_FILE, card)
-    for warning in warnings_of(terms):
-        print(f"Warning: {warning}", file=sys.stderr)
+    warn_if_unsettled(terms)
     return [folder / name for name in _FILES if samples or name != SAMPLES_FILE]
 
 

@@ -1,16 +1,15 @@
 """Which licence a shared network comes under: its sources' where they bind it, and otherwise its owner's choice."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from training.engine.model import Source
+from training.inference.export_options import UNNAMED_LICENCES
 
-IDENTIFIER = re.compile(r"[a-z0-9][a-z0-9.+-]{0,63}")
 # These let a derived work have other terms. Any other licence is taken to pass its own on.
 _PERMISSIVE = {"mit", "apache-2.0", "bsd", "bsd-2-clause", "bsd-3-clause", "isc", "cc0-1.0", "unlicense", "cc-by-4.0"}
-_UNNAMED = ("", "unknown", "other")  # the last is the hub's word for terms that only a card's text gives
 
 
 @dataclass(frozen=True)
@@ -20,19 +19,8 @@ class Terms:
     unknown: tuple[Source, ...]  # the sources whose licence we cannot name
 
 
-def checked_licence(wanted: object) -> str | None:
-    if wanted is None:
-        return None
-    if not isinstance(wanted, str) or not IDENTIFIER.fullmatch(wanted.lower()) or wanted.lower() in _UNNAMED:
-        raise SteadyGANError(
-            f"--licence={wanted!r} is no licence's identifier, such as mit, apache-2.0 or cc-by-nc-4.0. "
-            "For terms of your own, leave it out and edit the card."
-        )
-    return wanted.lower()
-
-
 def terms_of(sources: Sequence[Source], wanted: str | None) -> Terms:
-    unknown = tuple(source for source in sources if source.licence in _UNNAMED)
+    unknown = tuple(source for source in sources if source.licence in UNNAMED_LICENCES)
     known = [source for source in sources if source not in unknown]
     binding = [source for source in known if source.licence not in _PERMISSIVE]
     for source in binding:
@@ -48,8 +36,9 @@ def terms_of(sources: Sequence[Source], wanted: str | None) -> Terms:
     return Terms(tuple(dict.fromkeys(source.licence for source in followed)), False, unknown)
 
 
-def warnings_of(terms: Terms) -> list[str]:
+def warn_if_unsettled(terms: Terms) -> None:
     if terms.unknown:
         names = " and ".join(source.name for source in terms.unknown)
-        return [f"The licence of {names} is unknown, and the card says so. Find it out before you publish."]
-    return [] if terms.licences else ["The card names no licence. To choose one, give --licence, as in --licence=mit."]
+        warn(f"The licence of {names} is unknown, and the card says so. Find it out before you publish.")
+    elif not terms.licences:
+        warn("The card names no licence. To choose one, give --licence, as in --licence=mit.")

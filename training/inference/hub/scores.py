@@ -6,8 +6,7 @@ import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from training.engine.folder import CONDITIONS, METRIC_FILES, takes_results
-from training.engine.privacy.policy import Policy
+from training.engine.folder import CONDITIONS, METRIC_FILES
 from training.engine.snapshot import Snapshot
 
 
@@ -21,8 +20,8 @@ class Result(NamedTuple):
 
 
 def results_of(snapshot: Snapshot, path: Path | None) -> list[Result]:
-    """Of equal measurements the newest counts. A private run has none: they would be outside its guarantee."""
-    if path is None or not Policy.of(snapshot.model.settings).allows("metrics") or not takes_results(path.parent):
+    """Of equal measurements the newest counts."""
+    if path is None:
         return []
     fingerprint = snapshot.run.record.data.fingerprint if snapshot.run else None
     found: dict[tuple[str, ...], Result] = {}

@@ -1,6 +1,5 @@
 """Projecting a picture or a folder, and saving what was found."""
 
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -15,6 +14,7 @@ from tqdm import tqdm
 from dnnlib.accumulation import groups_of
 from dnnlib.errors import SteadyGANError
 from dnnlib.images import save_png
+from dnnlib.log import warn
 from training.checkpoints.nvidia.parts import GENERATOR_ONLY
 from training.engine.model import SavedModel
 from training.engine.snapshot import Snapshot, write_snapshot
@@ -23,9 +23,10 @@ from training.inference.generate import render
 from training.inference.labels import class_label
 from training.inference.load import generator_of, read_network, torch_device
 from training.inference.outputs import check_outputs, is_export, is_picture, is_styles, is_video
-from training.inference.project.search import SEED, Search, Space, Start
+from training.inference.project.options import ProjectOptions, Tuning
+from training.inference.project.search import Search, Start
 from training.inference.project.targets import Target, announce_fitting, find_targets
-from training.inference.project.tune import Tuning, check_count, check_tunable, tune, tuned_model
+from training.inference.project.tune import check_count, check_tunable, tune, tuned_model
 from training.inference.sampling import to_images
 from training.inference.video.encode import find_ffmpeg, write_video
 from training.networks.interfaces import StyleSampler
@@ -43,40 +44,28 @@ class Outcome(NamedTuple):
     tuned_distance: float | None = None
 
 
-def project(
-    source: str | Path,
-    target: Path,
-    outdir: Path,
-    *,
-    space: Space = "w",
-    num_steps: int = 1000,
-    seed: int = SEED,
-    save_video: bool | None = None,
-    wanted_class: int | str | None = None,
-    features: str | None = None,
-    device: str | None = None,
-    force: bool = False,
-    tuning: Tuning | None = None,
-) -> Iterator[Outcome]:
-    """Each picture's outcome, once its files are saved. With `save_video` None, videos are saved if they can be.
+def project(source: str | Path, options: ProjectOptions) -> Iterator[Outcome]:
+    """Each picture's outcome, once its files are saved.
 
-    With `tuning`, one network is then tuned to all the pictures, and each outcome comes again with that distance.
+    With `options.tune`, one network is then tuned to all the pictures, and each outcome comes again with that distance.
     """
-    targets = find_targets(target, outdir)
-    if tuning:
+    outdir, num_steps, force = options.outdir, options.num_steps, options.force
+    targets = find_targets(options.target, outdir)
+    if options.tune:
         check_count(len(targets))
-    save_video = _wants_video(save_video)
-    _check_outputs(targets, outdir, save_video, tuning is not None, force)
+    save_video = _wants_video(options.save_video)
+    _check_outputs(targets, outdir, save_video, options.tune, force)
     network_file, snapshot = read_network(source, GENERATOR_ONLY)
-    G = generator_of(snapshot.model, torch_device(device), "`project`")
-    if tuning:
+    G = generator_of(snapshot.model, torch_device(options.device), "`project`")
+    if options.tune:
         check_tunable(G)
         check_outputs([outdir / TUNED_FILE], is_export, force, [network_file])
-    label = None if wanted_class is None else class_label(G, wanted_class)
+    label = None if options.label is None else class_label(G, options.label)
     for each in targets:
         each.read(G.shape)  # a bad picture shows now, and not after hours of work
     announce_fitting(targets, G.shape)
-    search = Search(G, load_perceptual(features, G.device), Start.measure(G, label), space, num_steps, seed)
+    embed = load_perceptual(options.features, G.device)
+    search = Search(G, embed, Start.measure(G, label), options.space, num_steps, options.seed)
     for each in targets:
         each.outdir.mkdir(parents=True, exist_ok=True)
 
@@ -94,10 +83,10 @@ def project(
             outcomes.append(Outcome(each.name, before[row], after[row]))
             yield outcomes[-1]
         found.append(path[-1])
-    if target.is_dir():
+    if options.target.is_dir():
         write_styles(outdir / STYLES_FILE, torch.cat(found), [each.name for each in targets])
-    if tuning:
-        distances = _tune(search, snapshot.model, targets, torch.cat(found), tuning, outdir)
+    if options.tune:
+        distances = _tune(search, snapshot.model, targets, torch.cat(found), options.tuning, outdir)
         for outcome, distance in zip(outcomes, distances, strict=True):
             yield outcome._replace(tuned_distance=distance)
 
@@ -139,7 +128,7 @@ def _wants_video(asked: bool | None) -> bool:
     except SteadyGANError as error:
         if asked:
             raise
-        print(f"Warning: {VIDEO_FILE} is left out. {error}", file=sys.stderr)
+        warn(f"{VIDEO_FILE} is left out. {error}")
         return False
     return True
 

@@ -3,18 +3,17 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from dnnlib.randomness import generator
+from training.inference.project.options import SEED as SEED
+from training.inference.project.options import Space as Space
 from training.inference.sampling import batch_size
 from training.networks.interfaces import StyleSampler
 
-Space = Literal["w", "w+"]
-SEED = 303
 MOST_AT_ONCE = 16  # each picture keeps its activations for backward, and its styles of every step for the video
 START_SAMPLES = 10_000
 PEAK_LR, RISE, FALL = 0.1, 0.05, 0.25  # the last two are shares of all steps

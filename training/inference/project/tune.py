@@ -4,7 +4,6 @@ import copy
 import dataclasses
 import math
 from collections.abc import Callable, Iterable
-from numbers import Integral, Real
 
 import numpy as np
 import torch
@@ -16,12 +15,12 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.randomness import generator
 from training.checkpoints.lineage import derived
 from training.engine.model import SavedModel
-from training.inference.limits import MOST_STEPS
-from training.inference.project.search import SEED, learning_rate
+from training.inference.project.options import Tuning
+from training.inference.project.search import learning_rate
 from training.inference.sampling import batch_size
 from training.networks.interfaces import StyleSampler
 
-MOST_TARGETS, LARGEST_LOCALITY = 64, 1000
+MOST_TARGETS = 64
 MOST_AT_ONCE = 4
 PIXEL_WEIGHT = 20.0
 RATE, FULL_RATE_DEPTH = 0.08, 9  # the second is in convolutions
@@ -29,26 +28,8 @@ RATE, FULL_RATE_DEPTH = 0.08, 9  # the second is in convolutions
 Embed = Callable[[Tensor], Tensor]
 
 
-@dataclasses.dataclass(frozen=True)
-class Tuning:
-    num_steps: int = 300  # each visits every picture
-    locality: float = 1.0  # the weight of other seeds' change, beside that of the pictures' distance
-    lr: float | None = None  # None: by the network's size
-    seed: int = SEED
-
-    def __post_init__(self) -> None:
-        if not (isinstance(self.num_steps, Integral) and 1 <= self.num_steps <= MOST_STEPS):
-            raise SteadyGANError(f"Tuning takes from 1 to {MOST_STEPS:,} steps, not {self.num_steps!r:.30}.")
-        if not (isinstance(self.locality, Real) and 0 <= self.locality <= LARGEST_LOCALITY):
-            raise SteadyGANError(f"The locality must be from 0 to {LARGEST_LOCALITY:,}, not {self.locality!r:.30}.")
-        if self.lr is not None and not (isinstance(self.lr, Real) and 0 < self.lr <= 1):
-            raise SteadyGANError(f"Tuning's learning rate must be above 0 and at most 1, not {self.lr!r:.30}.")
-        if not isinstance(self.seed, Integral):
-            raise SteadyGANError(f"The seed must be a whole number, not {self.seed!r:.30}.")
-
-
 def check_tunable(G: StyleSampler) -> None:
-    if not isinstance(G, StyleSampler) or not G.synthesis_parameters():
+    if not G.synthesis_parameters():
         raise SteadyGANError("Tuning needs a generator that has styles, and weights that draw them.")
 
 
@@ -70,7 +51,10 @@ def tune(
     `embed` is the search's. `progress` wraps the steps, as tqdm does.
     """
     tuning = tuning or Tuning()
-    _check(G, pivots, targets)
+    check_tunable(G)
+    check_count(len(targets))
+    if len(pivots) != len(targets):
+        raise SteadyGANError(f"There are {len(targets)} pictures, and styles for {len(pivots)}.")
     tuned = copy.deepcopy(G)
     weights = [weight.requires_grad_() for weight in tuned.synthesis_parameters()]
     adam, peak = torch.optim.Adam(weights, betas=(0.9, 0.99)), tuning.lr or _rate_for(G)
@@ -98,19 +82,6 @@ def tuned_model(model: SavedModel, tuned: StyleSampler) -> SavedModel:
     """What to save of `tuned`, which was made from the generator of `model`."""
     tensors = {name: tensor.cpu() for name, tensor in tuned.state_dict(prefix="G_ema.").items()}
     return derived(dataclasses.replace(model, tensors=tensors), model)
-
-
-def _check(G: StyleSampler, pivots: Tensor, targets: Tensor) -> None:
-    if not (isinstance(pivots, Tensor) and isinstance(targets, Tensor) and pivots.ndim):
-        raise SteadyGANError("Tuning takes its styles and its pictures as tensors, with a row for each picture.")
-    check_tunable(G)
-    check_count(len(pivots))
-    picture = [G.shape.channels, G.shape.height, G.shape.width]
-    for name, given, row in (("styles", pivots, [G.num_ws, G.w_dim]), ("pictures", targets, picture)):
-        if list(given.shape) != [len(pivots), *row]:
-            raise SteadyGANError(f"The {name} have shape {list(given.shape)}, and must have {[len(pivots), *row]}.")
-        if not (given.is_floating_point() and given.isfinite().all()):
-            raise SteadyGANError(f"The {name} must be finite floating-point numbers.")
 
 
 def _rate_for(G: StyleSampler) -> float:
