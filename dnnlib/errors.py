@@ -10,8 +10,8 @@ class SteadyGANError(Exception):
     """Its message names the cause and the fix, and is shown without a traceback."""
 
 
-class BadArgumentError(SteadyGANError, TypeError, ValueError, AttributeError, RuntimeError):
-    """For the Python API. It is also each type that such arguments raised in version 0.1, which callers may catch."""
+class BadArgumentError(SteadyGANError, TypeError):
+    """An argument of the Python API will not do."""
 
 
 def describe_memory_error(error: BaseException, remedies: Sequence[str] = ()) -> str:

@@ -192,7 +192,7 @@ def _from_text(value: Any, annotation: Any) -> Any:
     if value is None:
         return None
     if option.repeatable:
-        return [(option.parse or str)(text) for text in value]
+        return [option.parse(text) if option.parse else _from_text(text, typing.get_args(kind)[0]) for text in value]
     if option.parse and isinstance(value, str):
         return option.parse(value)
     if typing.get_origin(kind) is tuple:

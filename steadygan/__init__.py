@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from steadygan._shadowing import check_not_shadowed as _check_not_shadowed
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["AccumulatingOptimizer", "Generator", "SteadyGANError", "accumulate_step", "load_generator", "train"]
 _HOMES = {  # the others are in _api
     "AccumulatingOptimizer": "dnnlib.large_batch",

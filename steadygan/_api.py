@@ -1,4 +1,4 @@
-"""`steadygan.Generator`: a narrow, lasting face on the private packages."""
+"""`steadygan.Generator`: a narrow, lasting face on the internal packages."""
 
 import os
 from collections import deque
@@ -14,7 +14,7 @@ from torch import Tensor
 
 from dnnlib.errors import BadArgumentError, SteadyGANError
 from dnnlib.images import to_pillow
-from dnnlib.options import from_arguments
+from dnnlib.options import checked, from_arguments
 from steadygan import _checks as checks
 from training.checkpoints.nvidia.parts import GENERATOR_ONLY
 from training.engine.snapshot import Snapshot
@@ -23,15 +23,17 @@ from training.inference.blend.shares import Mix
 from training.inference.blend.weights import blend
 from training.inference.edit.directions import find_directions
 from training.inference.export import export_model
-from training.inference.generate import sample
 from training.inference.labels import class_label
-from training.inference.limits import MOST_STEPS, check_within
-from training.inference.project.search import SEED, Search, Space, Start
+from training.inference.options import Features, NoiseMode, Sampling, Seeds, Truncation
+from training.inference.picture_options import BestOf, DirectionSearch
+from training.inference.project.options import SEED, SearchOptions, Space, Tuning
+from training.inference.project.search import Search, Start
 from training.inference.project.targets import read_target
-from training.inference.project.tune import Tuning, tune, tuned_model
+from training.inference.project.tune import tune, tuned_model
 from training.inference.realism import best_seeds
+from training.inference.video.options import FilmOptions
 from training.inference.video.walk import write_film
-from training.networks.interfaces import LatentSampler, NoiseMode, Sampler, StyleSampler
+from training.networks.interfaces import LatentSampler, Sampler, StyleSampler
 from training.networks.pretrained.perceptual import load_perceptual
 from training.runs.request import make_request
 
@@ -63,11 +65,11 @@ class Generator:
         steps: int | None = None,
     ) -> Tensor:
         """Images [N, channels, height, width], nominally in −1 … 1: those of `steadygan generate`, for any recipe."""
-        seeds, steps = checks.seeds(seeds), None if steps is None else checks.whole("steps", steps, least=1)
-        truncation = 1.0 if truncation is None else checks.truncation(truncation)
-        options = sampling.sampling_options(self._sampler, checks.size(size), steps, truncation)
+        seeds = checked("seeds", seeds, Seeds)
+        asked = from_arguments(Sampling, {"truncation": truncation, "size": size, "steps": steps})
+        options = sampling.sampling_options(self._sampler, asked.size, asked.steps, asked.truncation)
         images, done = torch.empty(0), 0
-        for batch in sample(self._sampler, seeds, self._label_vectors(labels, len(seeds)), options):
+        for batch in sampling.sample(self._sampler, seeds, self._label_vectors(labels, len(seeds)), options):
             if not done:  # all at once, so that too many fail now and not after hours
                 images = batch.new_empty(len(seeds), *batch.shape[1:])
             images[done : done + len(batch)] = batch
@@ -79,7 +81,7 @@ class Generator:
         """[N, z_dim]: the same as `steadygan generate` and NVIDIA's tools use."""
         if not isinstance(self._sampler, LatentSampler):
             raise SteadyGANError("latents() needs a generator that has latents, and this has none. Use generate().")
-        return self._sampler.latents(checks.seeds(seeds))
+        return self._sampler.latents(checked("seeds", seeds, Seeds))
 
     @checks.explained("pass fewer latents at a time")
     def map(self, z: Tensor, labels: Labels = None, *, truncation: float = 1.0) -> Tensor:
@@ -91,10 +93,8 @@ class Generator:
     @checks.explained("pass fewer styles at a time")
     def synthesize(self, ws: Tensor, *, noise_mode: NoiseMode = "const", noise_seed: int = 0) -> Tensor:
         """Images [N, channels, height, width], nominally in −1 … 1."""
-        if not isinstance(noise_mode, str) or noise_mode not in ("const", "random", "none"):
-            raise SteadyGANError(f"noise_mode must be const, random or none, not {noise_mode!r}.")
         G, ws = self._styled("synthesize"), self._checked("ws", ws, self.num_ws, self.w_dim)
-        noise_seed = checks.whole("noise_seed", noise_seed)
+        noise_mode, noise_seed = checked("noise_mode", noise_mode, NoiseMode), checked("noise_seed", noise_seed, int)
         return G.synthesize(ws, noise_mode, range(noise_seed, noise_seed + len(ws))).contiguous()
 
     @checks.explained("pass fewer images at a time")
@@ -116,9 +116,10 @@ class Generator:
         features: str | Path | None = None,
     ) -> list[int]:
         """The seeds that `generate --best-of` keeps."""
-        options = sampling.sampling_options(self._sampler, truncation=checks.truncation(truncation))
-        vector = self._label_vectors(label, 1)
-        return best_seeds(self._sampler, checks.seeds(seeds), best_of, vector, options, checks.name(features))
+        options = sampling.sampling_options(self._sampler, truncation=checked("truncation", truncation, Truncation))
+        seeds, best_of = checked("seeds", seeds, Seeds), checked("best_of", best_of, BestOf)
+        vector, name = self._label_vectors(label, 1), checked("features", features, Features | None)
+        return best_seeds(self._sampler, seeds, best_of, vector, options, name)
 
     @checks.explained()
     def directions(
@@ -130,9 +131,8 @@ class Generator:
         label: Labels = None,
     ) -> dict[str, Tensor]:
         """Each [num_ws, w_dim], by name. Add a multiple of one to styles."""
-        count = None if count is None else checks.whole("count", count)
-        chosen = None if styles is None else checks.whole_numbers("styles", styles)
-        return find_directions(self._styled("directions"), method, count, chosen, self._optional_label(label))
+        asked = from_arguments(DirectionSearch, {"method": method, "count": count, "styles": styles})
+        return find_directions(self._styled("directions"), **vars(asked), label=self._optional_label(label))
 
     @checks.explained("pass fewer pictures at a time")
     def project(
@@ -140,18 +140,16 @@ class Generator:
         pictures: Picture | Sequence[Picture],
         *,
         space: Space = "w",
-        num_steps: int = 1000,
+        num_steps: int = SearchOptions.num_steps,
         seed: int = SEED,
         label: Labels = None,
         features: str | Path | None = None,
     ) -> Tensor:
         """Styles [N, num_ws, w_dim] that draw these files or Pillow images."""
-        if space not in ("w", "w+"):
-            raise BadArgumentError(f"space must be w or w+, not {space!r:.80}.")
-        G, steps, seed = self._styled("project"), checks.whole("num_steps", num_steps, 1), checks.whole("seed", seed)
-        check_within("num_steps", steps, 1, MOST_STEPS)
-        targets, start = self._targets(pictures), Start.measure(G, self._optional_label(label))
-        search = Search(G, load_perceptual(checks.name(features), G.device), start, space, steps, seed)
+        G, given = self._styled("project"), {"space": space, "num_steps": num_steps, "seed": seed, "features": features}
+        asked, targets = from_arguments(SearchOptions, given), self._targets(pictures)
+        start, perceptual = Start.measure(G, self._optional_label(label)), load_perceptual(asked.features, G.device)
+        search = Search(G, perceptual, start, asked.space, asked.num_steps, asked.seed)
         return torch.cat([deque(search.path(batch), maxlen=1)[0] for batch in targets.split(search.batch_size)])
 
     @checks.explained("pass fewer pictures")
@@ -170,7 +168,8 @@ class Generator:
         tuning = from_arguments(Tuning, {"num_steps": num_steps, "locality": locality, "lr": lr, "seed": seed})
         G, targets = self._styled("tune"), self._targets(pictures)
         pivots = self._checked("ws", ws, self.num_ws, self.w_dim)
-        tuned = tune(G, load_perceptual(checks.name(features), G.device), pivots, targets, tuning)
+        perceptual = load_perceptual(checked("features", features, Features | None), G.device)
+        tuned = tune(G, perceptual, pivots, targets, tuning)
         return Generator(tuned, Snapshot(tuned_model(self._saved.model, tuned), None))
 
     @checks.explained()
@@ -194,7 +193,7 @@ class Generator:
     @checks.explained("write an .mp4 file")
     def video(self, output: str | Path, **options: Any) -> int:
         """Writes a loop, and gives its number of frames. Options are the flags of `steadygan video`."""
-        return write_film(self._sampler, output, **options)
+        return write_film(self._sampler, checked("output", output, Path), from_arguments(FilmOptions, options))
 
     @checks.explained()
     def export(

@@ -93,41 +93,40 @@ def adam():
 
 
 @pytest.mark.parametrize(
-    ("call", "released"),
+    "call",
     [
-        (lambda G: steadygan.load_generator(None), TypeError),
-        (lambda G: steadygan.Generator("network.pkl"), AttributeError),
-        (lambda G: G.generate(5, 0), TypeError),
-        (lambda G: G.generate([1.5], 0), TypeError),
-        (lambda G: G.generate("0-3", 0), TypeError),
-        (lambda G: G.generate([0], object()), TypeError),
-        (lambda G: G.generate([0], []), ValueError),
-        (lambda G: G.generate([0], 0, truncation="0.7"), TypeError),
-        (lambda G: G.generate([0], 0, size=2.5), TypeError),
-        (lambda G: G.generate([0], 0, steps="9"), TypeError),
-        (lambda G: G.map(None, 0), RuntimeError),
-        (lambda G: G.map([[0], [0, 1]], 0), ValueError),
-        (lambda G: G.map(G.latents([0]), 0, truncation=torch.ones(5)), RuntimeError),
-        (lambda G: G.synthesize(G.map(G.latents([0]), 0), noise_seed=0.5), TypeError),
-        (lambda G: G.to_pictures("a.png"), TypeError),
-        (lambda G: steadygan.accumulate_step(torch.nn.Linear(1, 1), torch.sum, rounds=1), AttributeError),
-        (lambda G: steadygan.accumulate_step(adam(), torch.ones(1), rounds=1), TypeError),
-        (lambda G: steadygan.accumulate_step(adam(), lambda: 0.5, rounds=1), AttributeError),
-        (lambda G: steadygan.accumulate_step(adam(), lambda: torch.ones(1), rounds=1), RuntimeError),
-        (lambda G: steadygan.AccumulatingOptimizer(adam(), 2).step(count=None), TypeError),
-        (lambda G: steadygan.AccumulatingOptimizer(adam(), 2).step(8), TypeError),
-        (lambda G: steadygan.AccumulatingOptimizer(adam(), 2).load_state_dict(None), TypeError),
+        lambda G: steadygan.load_generator(None),
+        lambda G: steadygan.Generator("network.pkl"),
+        lambda G: G.generate(5, 0),
+        lambda G: G.generate([1.5], 0),
+        lambda G: G.generate("0-3", 0),
+        lambda G: G.generate([0], object()),
+        lambda G: G.generate([0], []),
+        lambda G: G.generate([0], 0, truncation="0.7"),
+        lambda G: G.generate([0], 0, size=2.5),
+        lambda G: G.generate([0], 0, steps="9"),
+        lambda G: G.map(None, 0),
+        lambda G: G.map([[0], [0, 1]], 0),
+        lambda G: G.map(G.latents([0]), 0, truncation=torch.ones(5)),
+        lambda G: G.synthesize(G.map(G.latents([0]), 0), noise_seed=0.5),
+        lambda G: G.to_pictures("a.png"),
+        lambda G: steadygan.accumulate_step(torch.nn.Linear(1, 1), torch.sum, rounds=1),
+        lambda G: steadygan.accumulate_step(adam(), torch.ones(1), rounds=1),
+        lambda G: steadygan.accumulate_step(adam(), lambda: 0.5, rounds=1),
+        lambda G: steadygan.accumulate_step(adam(), lambda: torch.ones(1), rounds=1),
+        lambda G: steadygan.AccumulatingOptimizer(adam(), 2).step(count=None),
+        lambda G: steadygan.AccumulatingOptimizer(adam(), 2).step(8),
+        lambda G: steadygan.AccumulatingOptimizer(adam(), 2).load_state_dict(None),
     ],
 )
-def test_a_wrong_type_raises_our_error_which_old_handlers_catch(G, call, released):
+def test_a_wrong_type_raises_our_error_which_is_a_type_error(G, call):
     with pytest.raises(steadygan.SteadyGANError) as caught:
         call(G)
-    assert isinstance(caught.value, released)
+    assert isinstance(caught.value, TypeError)
 
 
-def test_limits_hold_and_messages_name_arguments(G, monkeypatch):
-    monkeypatch.setattr("steadygan._checks.MOST_SEEDS", 100)
-    with pytest.raises(steadygan.SteadyGANError, match="at most 100 seeds"):
+def test_limits_hold_and_messages_name_arguments(G):
+    with pytest.raises(steadygan.SteadyGANError, match="seeds must have at most 10,000,000 values"):
         G.latents(range(2**32))
     with pytest.raises(steadygan.SteadyGANError, match="truncation must be"):
         G.generate([0], 0, truncation=float("nan"))

@@ -82,13 +82,13 @@ def test_a_generator_needs_its_file_no_longer(tmp_path):
 @pytest.mark.parametrize(
     ("call", "reason"),
     [
-        (lambda G: G.directions("ica"), "pca or sefa"),
+        (lambda G: G.directions("ica"), "one of pca, sefa"),
         (lambda G: G.directions(count=1.5), "whole number"),
         (lambda G: G.directions(styles=3), "must be a list"),
-        (lambda G: G.best_seeds([0], 0, 1), "from 1 to"),
+        (lambda G: G.best_seeds([0], 0, 1), "best_of must be at least 1"),
         (lambda G: G.project(torch.zeros(1, 3, 32, 32)), "paths or Pillow images"),
         (lambda G: G.project("gone.png"), "gone.png"),
-        (lambda G: G.project("gone.png", space="z"), "w or w"),
+        (lambda G: G.project("gone.png", space="z"), "one of w, w"),
         (lambda G: G.tune(Image.new("RGB", (4, 4)), torch.zeros(3)), "must have shape"),
         (lambda G: G.blend("other.pkl", ratio=0.5), "must be a Generator"),
         (lambda G: G.video("a.gif", seed=[1]), "no option 'seed'"),

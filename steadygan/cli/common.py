@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import io
-import re
 import sys
 import typing
 from collections.abc import Callable
@@ -15,7 +14,6 @@ import click
 from dnnlib.errors import SteadyGANError, describe_memory_error, describe_os_error
 from dnnlib.options import Declared, declared, from_flags, user_path
 from dnnlib.shared_cpu import yielding_when_crowded
-from training.inference.limits import LARGEST_SEED, LARGEST_TRUNCATION, MOST_SEEDS
 
 # What needs less memory, by the parameter that must have been given for it to apply.
 _LIGHTER = {
@@ -68,29 +66,11 @@ def _is_out_of_memory(error: Exception) -> bool:
 
 def _remedies(params: dict[str, Any]) -> list[str]:
     remedies = [remedy for name, remedy in _LIGHTER.items() if params.get(name)]
-    if "fps" in params and params["output"].suffix.lower() != ".mp4":
+    if "fps" in params and params["output"].lower().endswith((".gif", ".webp")):
         remedies.append("write an .mp4 file")
-    if params.get("save_video", False) is not False:
+    if str(params.get("save_video", "0")).lower() not in ("0", "false"):
         remedies.append("give --save-video=0")
     return remedies
-
-
-class NumberList(click.ParamType):
-    """`0,3,5-9`; ranges include both ends."""
-
-    name = "list"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> list[int]:
-        numbers: list[int] = []
-        for part in str(value).split(","):
-            match = re.fullmatch(r"\s*(\d{1,10})\s*(?:-\s*(\d{1,10})\s*)?", part)
-            first, last = (int(match[1]), int(match[2] or match[1])) if match else (1, 0)
-            if not first <= last <= LARGEST_SEED:
-                self.fail(f"{part!r} is no number or rising range up to {LARGEST_SEED}. An example: 0,3,5-9")
-            if len(numbers) + last - first >= MOST_SEEDS:
-                self.fail(f"that is more than {MOST_SEEDS:,} numbers.")
-            numbers += range(first, last + 1)
-        return numbers
 
 
 def say_written(count: int, noun: str, place: Path) -> None:
@@ -150,20 +130,6 @@ def _flag(field: Declared) -> Callable[[Any], Any]:
     )
 
 
-def _truncation(_ctx: click.Context, _param: click.Parameter, value: float) -> float:
-    if not abs(value) <= LARGEST_TRUNCATION:
-        raise click.BadParameter(f"{value} is not a finite number within ±{LARGEST_TRUNCATION}.")
-    return value
-
-
-def _size(_ctx: click.Context, _param: click.Parameter, text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    if not (match := re.fullmatch(r"([1-9][0-9]{0,4})(?:x([1-9][0-9]{0,4}))?", text.lower())):
-        raise click.BadParameter(f"{text!r} is no size in pixels, up to 99999 a side, as in 384x256 or 512.")
-    return int(match[1]), int(match[2] or match[1])
-
-
 def _plugin(ctx: click.Context, param: click.Parameter, text: str | None) -> None:
     if path := expanded(ctx, param, text):
         from training.recipes.plugins import load_plugin
@@ -184,27 +150,7 @@ network_option = stacked(
     click.option("--plugin", metavar="FILE", callback=_plugin, expose_value=False, help="If the network needs one."),
 )
 outdir_option = click.option("--outdir", metavar="DIR", required=True, callback=expanded, help="Where to write.")
-truncation_option = click.option(
-    "--trunc", "truncation", default=1.0, callback=_truncation, help="Below 1: cleaner, less varied. [1]"
-)
-sampling_flags = stacked(
-    truncation_option,
-    click.option("--size", metavar="WxH", callback=_size, help="For mspie and singan. [the data's]"),
-    click.option("--steps", type=click.IntRange(1, 100_000), help="For ddpm: fewer are faster."),
-)
 force_option = click.option("--force", is_flag=True, help="Also replace files that are no earlier results.")
-class_option = click.option(
-    "--class",
-    "wanted_class",
-    metavar="LABEL",
-    help="For a conditional network: a class's number or name, or a vector such as 0.5,0,1.",
-)
-noise_mode_option = click.option(
-    "--noise-mode",
-    type=click.Choice(["const", "random", "none"], case_sensitive=False),
-    default="const",
-    help="Layer noise. [const]",
-)
 device_option = click.option(
     "--device",
     type=click.Choice(["auto", "cpu", "cuda", "mps"], case_sensitive=False),

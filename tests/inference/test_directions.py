@@ -108,7 +108,7 @@ def test_another_tools_direction_is_named_after_its_file(shape, networks, tmp_pa
     ("flags", "reason"),
     [
         ("directions --output=d.txt", "must end in .npz"),
-        ("directions --output=d.npz --count=9", "from 1 to 8"),
+        ("directions --output=d.npz --count=9", "at most 8 directions"),
         ("directions --output=d.npz --from=1", "go together"),
         ("directions --output=d.npz --from=1,2 --to=2,1", "the same mean"),
         ("directions --output=d.npz --from=1 --to=2 --method=pca", "leave out --method"),
@@ -119,14 +119,14 @@ def test_another_tools_direction_is_named_after_its_file(shape, networks, tmp_pa
         ("generate --edit=age=1", "Give its file"),
         ("generate --directions=age.npy", "Say with --edit"),
         ("generate --directions=age.npy --edit=aeg=1", "Did you mean 'age'"),
-        ("generate --directions=age.npy --edit=age", "no direction with an amount"),
-        ("generate --directions=age.npy --edit=age=nan", "must be from"),
+        ("generate --directions=age.npy --edit=age", "takes a direction and an amount"),
+        ("generate --directions=age.npy --edit=age=nan", "--edit must be"),
         ("generate --directions=age.npy --edit=age=1@9", "styles 0 to 5"),
         ("generate --directions=age.npy --directions=theirs.npz --edit=age=1", "has shape [512]"),
         ("generate --directions=age.npy --directions=age.npz --edit=age=1", "Two directions are named"),
         ("generate --directions=gone.npz --edit=age=1", "gone.npz"),
-        ("generate --mix=x", "no seed"),
-        ("generate --drag=1", "not two numbers"),
+        ("generate --mix=x", "takes a seed"),
+        ("generate --drag=1", "must be two numbers"),
     ],
 )
 def test_what_is_refused_writes_nothing(flags, reason, networks, tmp_path, monkeypatch):

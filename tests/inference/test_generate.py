@@ -88,7 +88,7 @@ def test_a_run_folder_means_its_newest_snapshot(short_run, tmp_path):
         (["--class=1"], "--seeds"),
         (["--class=1", "--seeds=5-2"], "rising range"),
         (["--class=1", "--seeds=4294967296"], "rising range"),
-        (["--class=1", "--seeds=0", "--trunc=nan"], "not a finite number"),
+        (["--class=1", "--seeds=0", "--trunc=nan"], "--trunc must be a number"),
         (["--class=1", "--seeds=0-1100000", "--grid"], "too large"),
         (["--class=1", "--seeds=0", "--network=absent.pkl"], "absent.pkl does not exist"),
     ],

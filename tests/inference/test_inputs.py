@@ -146,8 +146,8 @@ def test_an_mp4_may_have_odd_sides(tmp_path):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("generate --seeds=0 --outdir=o --trunc=1e30", "±1000"),
-        (f"generate --seeds=0 --outdir=o --steps={10**30}", "100000"),
+        ("generate --seeds=0 --outdir=o --trunc=1e30", "at most 1,000"),
+        (f"generate --seeds=0 --outdir=o --steps={10**30}", "100,000"),
         ("video --seeds=0-99 --w-frames=100000 --output=a.mp4", "limit of 1,000,000"),
         ("video --seeds=0 --grid=100x100 --num-keyframes=100 --w-frames=1 --output=a.gif", "limit of 250,000"),
         ("project --target=x --outdir=o --num-steps=1000000000", "100000"),

@@ -73,19 +73,15 @@ def test_the_default_features_tell_noise_from_a_repeated_picture(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("seeds", "best_of", "label", "message"),
+    ("seeds", "best_of", "message"),
     [
-        ([0], 0, NO_LABEL, "whole number from 1"),
-        ([0], 2.5, NO_LABEL, "whole number from 1"),
-        (range(1001), 1000, NO_LABEL, "would score 1,001,000 seeds"),
-        ([2**30], 4, NO_LABEL, "from 0 to 1,073,741,823"),
-        ([-1], 4, NO_LABEL, "from 0 to"),
-        ([0], 4, torch.zeros(1, 3), r"shape \[1, 0\]"),
+        (range(1001), 1000, "would score 1,001,000 seeds"),
+        ([2**30], 4, "from 0 to 1,073,741,823"),
     ],
 )
-def test_mistakes_are_named_before_the_features_are_loaded(seeds, best_of, label, message):
+def test_mistakes_are_named_before_the_features_are_loaded(seeds, best_of, message):
     with pytest.raises(SteadyGANError, match=message):
-        best_seeds(MostlyBroken(), seeds, best_of, label, PLAIN, "absent")
+        best_seeds(MostlyBroken(), seeds, best_of, NO_LABEL, PLAIN, "absent")
 
 
 @pytest.mark.usefixtures("pixel_features")

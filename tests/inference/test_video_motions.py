@@ -17,10 +17,11 @@ from training.inference.load import load_sampler
 from training.inference.sampling import seed_styles, to_pixels
 from training.inference.video import seeds, walk
 from training.inference.video.curves import Pace
-from training.inference.video.keyframes import EASINGS, through_keyframes
-from training.inference.video.walk import make_film, write_film
+from training.inference.video.keyframes import through_keyframes
+from training.inference.video.walk import make_film
 from training.networks.interfaces import LatentSampler, SamplingOptions, StyleSampler
 
+EASINGS = ("spline", "linear", "smooth")
 KINDS = ("snapshot", "stylegan2-pickle", "stylegan3-pickle", "no-styles")
 
 
@@ -225,7 +226,6 @@ def test_projections_are_dealt_to_cells_as_seeds_are(written, tmp_path):
 
 
 def test_the_studios_file_sets_easing_rate_and_frames_unless_flags_do(networks, loaded, written, tmp_path):
-    pytest.importorskip("pydantic")
     shots = [{"picture": {"seed": seed, "label": "dog"}, "seconds": seconds} for seed, seconds in [(1, 0.3), (2, 0.5)]]
     (tmp_path / "x.json").write_text(json.dumps({"timeline": {"keyframes": shots, "easing": "linear", "fps": 10}}))
     G = loaded["snapshot"]
@@ -257,7 +257,7 @@ def test_the_command_and_the_function_agree(networks, loaded, written):
         ("--keyframes=x.json --grid=2x1", "one timeline"),
         ("--seeds=0 --diameter=1", "--diameter is for"),
         ("--seeds=0 --motion=circle --diameter=3", "at most 2"),
-        ("--seeds=0 --motion=noise --diameter=nan", "from 0.001 to 100"),
+        ("--seeds=0 --motion=noise --diameter=nan", "--diameter must be a number"),
         ("--seeds=0 --motion=noise --w-frames=3", "is --frames"),
         ("--seeds=0 --motion=noise --easing=smooth", "nothing to ease"),
         ("--seeds=0 --motion=circle --classes=0,1", "--classes is for a walk"),
@@ -268,7 +268,7 @@ def test_the_command_and_the_function_agree(networks, loaded, written):
         ("--seeds=0 --classes=cat,dgo", "Did you mean 'dog'"),
         ("--seeds=0 --classes=0-3", "no class '0-3'"),
         ("--seeds=0 --frames=9 --w-frames=3", "both set the length"),
-        ("--seeds=0 --sweep=inf", "from -1000 to 1000"),
+        ("--seeds=0 --sweep=inf", "--sweep must be a number"),
         ("--seeds=0 --follow=onsets", "needs --sound"),
         ("--seeds=0 --sound=a.wav --frames=9", "sets the length"),
         ("--timelapse --sound=a.wav", "--sound has no meaning"),
@@ -285,11 +285,11 @@ def test_flags_that_do_not_go_together_are_named(networks, flags, message, tmp_p
     [
         ("snapshot", {"seeds": [0], "trunc": 1}, "no option 'trunc'"),
         ("snapshot", {"seeds": 3}, "must be a list"),
-        ("snapshot", {"seeds": [-1]}, "A seed must be"),
-        ("snapshot", {"seeds": [0], "fps": 2.5}, "fps must be a whole number"),
+        ("snapshot", {"seeds": [-1]}, "seeds must be at least 0"),
+        ("snapshot", {"seeds": [0], "fps": 241}, "fps must be at most 240"),
         ("snapshot", {"seeds": [0], "grid": "2x2"}, "two numbers"),
         ("snapshot", {"seeds": [0], "easing": "fast"}, "one of spline, linear, smooth"),
-        ("snapshot", {"seeds": [0], "force": "no"}, "True or False"),
+        ("snapshot", {"seeds": [0], "force": "no"}, "true or false"),
         ("snapshot", {"seeds": [0], "sound": 3}, "must be a path"),
         ("snapshot", {"keyframes": torch.zeros(2, 3)}, r"shape \[N, 6, 8\]"),
         ("snapshot", {"keyframes": torch.full((2, 6, 8), torch.nan)}, "finite"),
@@ -298,10 +298,9 @@ def test_flags_that_do_not_go_together_are_named(networks, flags, message, tmp_p
         ("stylegan3-pickle", {"seeds": [0], "loop_noise": True}, "layer noise"),
     ],
 )
-def test_the_function_checks_its_own_arguments(loaded, kind, options, message, tmp_path):
+def test_the_function_checks_its_own_arguments(loaded, kind, options, message):
     with pytest.raises(SteadyGANError, match=message):
-        write_film(loaded[kind], tmp_path / "a.gif", **options)
-    assert names_in(tmp_path) == []
+        make_film(loaded[kind], **options)
 
 
 def test_a_film_has_only_its_own_frames(loaded):

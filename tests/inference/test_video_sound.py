@@ -9,7 +9,7 @@ import pytest
 
 from tests.inference.networks import names_in, refusal, succeed
 from training.inference.load import load_sampler
-from training.inference.outputs import is_video
+from training.inference.outputs import is_marked
 from training.inference.video import sound
 from training.inference.video.sound import RATE, levels_of, read_sound
 from training.inference.video.walk import make_film
@@ -41,7 +41,7 @@ def video(networks, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("fps", [20, 60])
 def test_loudness_follows_a_held_note_and_onsets_its_start(fps):
-    loudness, onsets = (levels_of(NOTE, fps, follow) for follow in sound.FOLLOWED)
+    loudness, onsets = (levels_of(NOTE, fps, follow) for follow in ("loudness", "onsets"))
     assert len(loudness) == len(onsets) == 2 * fps
     assert max(loudness[: int(0.45 * fps)].max(), onsets[: int(0.45 * fps)].max()) < 0.01
     assert abs(onsets.argmax() / fps - 0.5) < 0.05
@@ -84,7 +84,7 @@ def test_an_mp4_carries_the_sound_in_time_and_is_an_earlier_result(video):
     both = "-i a.mp4 -f lavfi -i sine=d=2 -c:v copy -movflags +faststart -map 0:v"
     ffmpeg(f"{both} -map 0:a -map 1:a more.mp4")
     ffmpeg(f"{both} -map 1:a dubbed.mp4")
-    assert not is_video(Path("more.mp4")) and not is_video(Path("dubbed.mp4"))
+    assert not is_marked(Path("more.mp4")) and not is_marked(Path("dubbed.mp4"))
     assert "would replace the input" in refusal(*video, "--sound=a.mp4", "--output=a.mp4")
 
 

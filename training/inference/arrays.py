@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.files import atomic_write
+from dnnlib.marks import marked_write
 from dnnlib.signatures import HEAD_BYTES, TORCH_SAVE, kind_of_file
 from training.networks.interfaces import StyleSampler
 
@@ -58,9 +58,9 @@ def _load(path: Path, names: Sequence[str]) -> np.ndarray:
     raise SteadyGANError(f"{path} has no array named {names[0]!r}. It holds {found}.")
 
 
-def write_styles(path: Path, ws: Tensor, names: Sequence[str]) -> None:
-    """`names` says which picture each row stands for."""
-    with atomic_write(path) as file:
+def write_styles(path: Path, ws: Tensor, names: Sequence[str], source: str = "") -> None:
+    """`names` says which picture each row stands for. `source` is for the file's mark."""
+    with marked_write(path, "zip", source) as file:
         np.savez(file, w=ws.cpu().numpy(), names=np.array(names))
 
 

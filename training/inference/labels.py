@@ -2,7 +2,6 @@
 
 import difflib
 import re
-import sys
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from dnnlib.download import local_file
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from training.data.shape import DataShape
 from training.inference.arrays import read_array
 from training.networks.interfaces import Sampler
@@ -22,7 +22,7 @@ def class_label(G: Sampler, wanted: int | str | None) -> Tensor:
     shape = G.shape
     if not shape.label_dim:
         if wanted is not None:
-            print("Warning: this network is unconditional, so --class is ignored.", file=sys.stderr)
+            warn("this network is unconditional, so --class is ignored.")
         return torch.zeros(1, 0, device=G.device)
     if wanted is None:
         raise SteadyGANError(f"This network is conditional: choose one of {_choices(shape)} with --class.{_or(shape)}")
@@ -31,7 +31,7 @@ def class_label(G: Sampler, wanted: int | str | None) -> Tensor:
     else:
         vector = np.arange(shape.label_dim) == index
         if shape.label_dim == 1 and wanted == "0" and not shape.class_names:
-            print("Warning: --class=0 is the first class, whose label is 1. For the value, write 0.0.", file=sys.stderr)
+            warn("--class=0 is the first class, whose label is 1. For the value, write 0.0.")
     return torch.from_numpy(vector.astype(np.float32))[None].to(G.device)
 
 

@@ -67,13 +67,15 @@ def _one_line(name: str) -> str:
     return name
 
 
-def _path_as_text(value: Any) -> Any:
-    return str(value) if isinstance(value, Path) else value
+def _as_text(*kinds: type) -> BeforeValidator:
+    """Python callers may give these in place of the flag's text."""
+    return BeforeValidator(lambda value: str(value) if isinstance(value, kinds) else value)
 
 
-SEED = {"low": 0, "high": LARGEST_SEED}
-TRUNCATION = {"low": -1000, "high": 1000}
-MOVE = {"low": -1_000_000, "high": 1_000_000}
+SEED: dict[str, Any] = {"low": 0, "high": LARGEST_SEED}
+FPS_LIMITS: dict[str, Any] = {"low": 1, "high": 240}
+TRUNCATION: dict[str, Any] = {"low": -1000, "high": 1000}
+MOVE: dict[str, Any] = {"low": -1_000_000, "high": 1_000_000}
 
 Seed = Annotated[int, Option(**SEED)]
 Numbers = Annotated[tuple[int, ...], NOT_EMPTY]
@@ -81,9 +83,7 @@ Seeds = Annotated[Numbers, numbers("One picture each, as in 0,3,5-9.")]
 Name = Annotated[str, AfterValidator(_one_line)]
 Shift = Annotated[tuple[float, float], pair("0.25,-0.1")]
 Easing = Literal["spline", "linear", "smooth"]
-Fps = Annotated[
-    float, Option("Frames per second, such as 24 or 29.97.", low=1, high=240, default="60; a time-lapse 10")
-]
+Fps = Annotated[float, Option(**FPS_LIMITS)]
 Truncation = Annotated[float, Option("Below 1, pictures are cleaner and less varied.", flag="--trunc", **TRUNCATION)]
 Size = Annotated[
     tuple[int, int],
@@ -101,6 +101,7 @@ Size = Annotated[
 Steps = Annotated[int, Option("For ddpm: fewer denoising steps are faster.", low=1, high=100_000)]
 Label = Annotated[
     int | str,
+    _as_text(Path, list, tuple, float),
     Option(
         "For a conditional network: a class's number or name, or a vector such as 0.5,0,1.",
         flag="--class",
@@ -112,7 +113,7 @@ NoiseMode = Annotated[
 ]
 Features = Annotated[
     str,
-    BeforeValidator(_path_as_text),
+    _as_text(Path),
     Option("The convolutional timm model that compares pictures.", default="a ResNet-18", metavar="NAME|DIR"),
 ]
 Force = Annotated[bool, Option("Also replace files that are no earlier results.")]

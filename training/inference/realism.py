@@ -6,8 +6,6 @@ discriminator and no data.
 """
 
 from collections.abc import Callable, Sequence
-from numbers import Integral
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -16,16 +14,13 @@ from tqdm import tqdm
 from dnnlib.accumulation import groups_of
 from dnnlib.errors import SteadyGANError
 from dnnlib.randomness import generator
-from dnnlib.settings import shown
-from training.inference.generate import GRID_FILE, blank_grid, sample
-from training.inference.limits import LARGEST_SEED
-from training.inference.outputs import check_outputs, is_picture
-from training.inference.sampling import output_shape
+from training.inference.options import LARGEST_SEED
+from training.inference.picture_options import MOST_CANDIDATES
+from training.inference.sampling import sample
 from training.networks.interfaces import Sampler, SamplingOptions
 from training.networks.pretrained.perceptual import load_perceptual
 
 REFERENCES, NEIGHBOURS = 256, 5
-MOST_CANDIDATES = 1_000_000
 
 
 class Realism:
@@ -58,10 +53,15 @@ def best_seeds(
 
     label: [1, label_dim]. `features` names a convolutional timm model, as for `project`.
     """
-    _check(G, seeds, best_of, label)
-    seeds, best_of = [int(seed) for seed in seeds], int(best_of)
-    if best_of == 1 or not seeds:
-        return seeds
+    if best_of == 1:
+        return list(seeds)
+    if (count := len(seeds) * best_of) > MOST_CANDIDATES:
+        raise SteadyGANError(
+            f"That would score {count:,} seeds, and the limit is {MOST_CANDIDATES:,}. "
+            "Give fewer --seeds or a smaller --best-of."
+        )
+    if max(seeds) > (largest := (LARGEST_SEED + 1) // best_of - 1):
+        raise SteadyGANError(f"With --best-of={best_of}, a seed must be from 0 to {largest:,}, not {max(seeds)}.")
     realism = Realism(G, load_perceptual(features, G.device).pooled, label, options)
     kept = []
     with tqdm(desc="Choosing", total=len(seeds) * best_of, unit="seed", disable=None, leave=False) as bar:
@@ -72,28 +72,3 @@ def best_seeds(
             kept += [first + offset for first, offset in zip(firsts, offsets, strict=True)]
             bar.update(len(scores))
     return kept
-
-
-def check_place(G: Sampler, count: int, outdir: Path, options: SamplingOptions, grid: bool, force: bool) -> None:
-    """What `generate` would refuse only after the scoring, which gives the pictures their names."""
-    check_outputs([outdir / GRID_FILE], is_picture, force or not grid)
-    if grid:
-        blank_grid(output_shape(G, options), count, 1)
-
-
-def _check(G: Sampler, seeds: Sequence[int], best_of: int, label: Tensor) -> None:
-    if not isinstance(G, Sampler):
-        raise SteadyGANError("--best-of needs a network that makes pictures from seeds.")
-    if not isinstance(best_of, Integral) or not 1 <= int(best_of) <= MOST_CANDIDATES:
-        raise SteadyGANError(f"--best-of must be a whole number from 1 to {MOST_CANDIDATES:,}, not {shown(best_of)}.")
-    if best_of > 1 and (count := len(seeds) * int(best_of)) > MOST_CANDIDATES:
-        raise SteadyGANError(
-            f"That would score {count:,} seeds, and the limit is {MOST_CANDIDATES:,}. "
-            "Give fewer --seeds or a smaller --best-of."
-        )
-    largest = (LARGEST_SEED + 1) // int(best_of) - 1
-    for seed in seeds:
-        if not isinstance(seed, Integral) or not 0 <= int(seed) <= largest:
-            raise SteadyGANError(f"With --best-of={best_of}, a seed must be from 0 to {largest:,}, not {shown(seed)}.")
-    if not isinstance(label, Tensor) or label.shape != (1, G.shape.label_dim):
-        raise SteadyGANError(f"The label must be a tensor of shape [1, {G.shape.label_dim}].")

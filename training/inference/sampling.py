@@ -1,8 +1,7 @@
 """The options and batches of sampling, and images to pixels as NVIDIA's tools round them."""
 
 import dataclasses
-import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -10,17 +9,29 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from training.data.shape import DataShape
-from training.networks.interfaces import Sampler, SamplingOptions, StyleSampler
+from training.networks.interfaces import NoiseMode, Sampler, SamplingOptions, StyleSampler
 
 BATCH_PIXELS = 1 << 18
 MOST_PIXELS = 1 << 28  # of a picture, or of a grid of them
 
 
 def sampling_options(
-    G: Sampler, size: tuple[int, int] | None = None, steps: int | None = None, truncation: float = 1.0
+    G: Sampler,
+    size: tuple[int, int] | None = None,
+    steps: int | None = None,
+    truncation: float = 1.0,
+    noise_mode: NoiseMode = "const",
+    translate: tuple[float, float] = (0.0, 0.0),
+    rotate: float = 0.0,
 ) -> SamplingOptions:
-    options = SamplingOptions(size, steps, None if truncation == 1 else truncation)
+    trunc, shift = None if truncation == 1 else truncation, translate if any(translate) else None
+    options = SamplingOptions(size, steps, trunc, noise_mode, shift, rotate or None)
+    if noise_mode != "const" and not isinstance(G, StyleSampler):
+        raise SteadyGANError("--noise-mode is for StyleGAN's generators. This network's noise follows the seed.")
+    if "translate" not in G.accepts and (rotate or shift):
+        warn("only StyleGAN3 follows --translate and --rotate, so they are ignored.")
     for name in ("size", "steps", "trunc"):
         if getattr(options, name) is not None and name not in G.accepts:
             own = " and ".join(f"--{accepted}" for accepted in G.accepts) or "none of --size, --steps and --trunc"
@@ -31,15 +42,6 @@ def sampling_options(
             "Give a smaller --size."
         )
     return options
-
-
-def moved_options(
-    G: Sampler, options: SamplingOptions, translate: tuple[float, float] | None, rotate: float | None
-) -> SamplingOptions:
-    """Other networks only warn, because scripts for NVIDIA's tools pass both flags to any network."""
-    if "translate" not in G.accepts and (rotate or any(translate or ())):
-        print("Warning: only StyleGAN3 follows --translate and --rotate, so they are ignored.", file=sys.stderr)
-    return dataclasses.replace(options, translate=translate, rotate=rotate)
 
 
 def output_shape(G: Sampler, options: SamplingOptions) -> DataShape:
@@ -55,6 +57,19 @@ def fitted(images: Tensor, shape: DataShape) -> Tensor:
 
 def batch_size(shape: DataShape) -> int:
     return min(max(BATCH_PIXELS // (shape.width * shape.height), 1), 64)
+
+
+def batches(count: int, shape: DataShape) -> Iterator[slice]:
+    size = batch_size(shape)
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+@torch.no_grad()
+def sample(G: Sampler, seeds: Sequence[int], labels: Tensor, options: SamplingOptions) -> Iterator[Tensor]:
+    """Images, a batch at a time. labels: [1, label_dim] for all seeds, or a row for each."""
+    labels = labels.expand(len(seeds), -1)
+    for rows in batches(len(seeds), output_shape(G, options)):
+        yield G.sample(seeds[rows], labels[rows], options)
 
 
 @torch.no_grad()

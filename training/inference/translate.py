@@ -1,10 +1,8 @@
 """Applying a translating network to a picture or a folder."""
 
-import sys
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,38 +12,29 @@ from tqdm import tqdm
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.images import save_png, to_pillow
+from dnnlib.log import warn
 from dnnlib.memory import is_out_of_memory
 from training.data import formats
 from training.data.containers import Folder
 from training.data.decode import Header, read_picture, to_array
-from training.data.listing import Listing, user_path
+from training.data.listing import Listing
 from training.engine.inputs import to_unit_range
 from training.inference.changes import announce_changes, headers_of
 from training.inference.load import not_applicable, read_network, torch_device, trained_of
-from training.inference.outputs import check_outputs, is_picture
+from training.inference.outputs import check_outputs, is_marked
+from training.inference.picture_options import TranslationOptions
 from training.inference.sampling import MOST_PIXELS, to_pixels
 from training.networks.interfaces import Translator
 
 _LISTED_FAILURES = 10
 
 
-@dataclass(frozen=True)
-class TranslationOptions:
-    """Named as the flags of `translate` are."""
-
-    direction: str | None = None
-    pairs: bool = False
-    short_side: int | None = None
-    seed: int = 0
-    force: bool = False
-
-
-def translate(network: str | Path, source: Path, outdir: Path, options: TranslationOptions, device: str | None) -> int:
+def translate(network: str | Path, options: TranslationOptions) -> int:
     """Writes a PNG for each picture, and says how many. One that fails does not stop the others."""
-    outputs = _plan_outputs(user_path(source), outdir, options.force)
-    check_outputs(outputs.values(), is_picture, options.force, outputs)
+    outputs = _plan_outputs(options.source, options.outdir, options.force)
+    check_outputs(outputs.values(), is_marked, options.force, outputs)
     model = read_network(network)[1].model
-    G = trained_of(model, torch_device(device))
+    G = trained_of(model, torch_device(options.device))
     if not isinstance(G, Translator):
         raise not_applicable("translate needs a network that turns pictures into pictures", model, G)
     _check_options(G, options, model.recipe)
@@ -62,7 +51,7 @@ def translate(network: str | Path, source: Path, outdir: Path, options: Translat
         save_png(result, output)
     if failures:
         lines = [*failures[:_LISTED_FAILURES], *["…"] * (len(failures) > _LISTED_FAILURES)]
-        summary = f"{len(failures)} of {len(outputs)} pictures failed; any others are in {outdir}."
+        summary = f"{len(failures)} of {len(outputs)} pictures failed; any others are in {options.outdir}."
         raise SteadyGANError("\n  ".join([summary, *lines]) if len(outputs) > 1 else failures[0])
     return len(outputs)
 
@@ -126,7 +115,7 @@ def _announce(G: Translator, options: TranslationOptions, headers: dict[Path, He
     announce_changes(headers, G.shape.channels, of_geometry)
     sizes = {(header.width, header.height) for header in headers.values()}
     if G.source_half and not options.pairs and (2 * G.shape.width, G.shape.height) in sizes:
-        print("Warning: some pictures have the size of this network's pairs. For pairs, add --pairs.", file=sys.stderr)
+        warn("some pictures have the size of this network's pairs. For pairs, add --pairs.")
 
 
 @torch.no_grad()

@@ -9,20 +9,16 @@ import torch
 from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.files import atomic_write
+from dnnlib.marks import marked_write
 from training.inference.arrays import load_array, read_array
 from training.inference.edit.pose import Directions
 from training.networks.interfaces import Sampler, StyleSampler
 
 
 def write_directions(path: Path, directions: Directions) -> None:
-    with atomic_write(path) as file:
+    with marked_write(path, "zip") as file:
         vectors = torch.stack(list(directions.values())).cpu().numpy()
         np.savez_compressed(file, directions=vectors, names=np.array(list(directions)))
-
-
-def is_directions(path: Path) -> bool:
-    return _members(path) == ["directions.npy", "names.npy"]
 
 
 def _members(path: Path) -> list[str]:

@@ -7,19 +7,19 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.options import checked
 from dnnlib.randomness import generator
 from training.inference.edit.pose import style_mask
-from training.inference.limits import check_name, check_within
+from training.inference.options import Name
+from training.inference.picture_options import DIRECTIONS
 from training.networks.interfaces import StyleSampler
 
-METHODS = ("pca", "sefa")
-DEFAULT_COUNT = 8
 PAIRS = 5_000
 
 
 def find_directions(
     G: StyleSampler,
-    method: str = "pca",
+    method: str | None = None,
     count: int | None = None,
     styles: Sequence[int] | None = None,
     label: Tensor | None = None,
@@ -29,29 +29,25 @@ def find_directions(
 
     `pca` is GANSpace's method (Härkönen et al.), and `sefa` that of Shen and Zhou.
     """
-    if method not in METHODS:
-        raise SteadyGANError(f"The method must be pca or sefa, not {method!r:.40}.")
-    count, name = min(DEFAULT_COUNT, G.w_dim) if count is None else count, method if name is None else name
-    check_within("The number of directions", count, 1, G.w_dim)
-    check_name(f"{name}-{count}")
+    method, count = method or "pca", count or min(DIRECTIONS, G.w_dim)
+    if count > G.w_dim:
+        raise SteadyGANError(f"This network has at most {G.w_dim} directions, not {count}.")
     mask, covariance = _mask(G, styles), _covariance(G, label)
     axes = torch.linalg.eigh(covariance if method == "pca" else _sensitivity(G, mask)).eigenvectors.T.flip(0)[:count]
     signs = axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()  # an eigenvector's own is arbitrary
     deviations = ((axes @ covariance) * axes).sum(1, keepdim=True).clamp(min=0).sqrt()
     vectors = (axes * signs * deviations).float().to(G.device)
-    return {f"{name}-{index}": vector * mask for index, vector in enumerate(vectors)}
+    return {f"{name or method}-{index}": vector * mask for index, vector in enumerate(vectors)}
 
 
 def direction_between(
-    G: StyleSampler, start: Tensor, end: Tensor, styles: Sequence[int] | None = None, name: str | None = None
+    G: StyleSampler, start: Tensor, end: Tensor, styles: Sequence[int] | None = None, name: str = "direction"
 ) -> dict[str, Tensor]:
     """From the mean of one set of styles [N, num_ws, w_dim] to that of another."""
-    name = "direction" if name is None else name
-    check_name(name)
     vector = (end.mean(0) - start.mean(0)) * _mask(G, styles)
     if vector.abs().max() <= 1e-6 * end.abs().max():
         raise SteadyGANError("The two sets have the same mean, so no direction leads from one to the other.")
-    return {name: vector}
+    return {checked("A name", name, Name): vector}
 
 
 def _mask(G: StyleSampler, styles: Sequence[int] | None) -> Tensor:

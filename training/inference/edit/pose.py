@@ -18,8 +18,8 @@ from dnnlib.randomness import generator
 from training.inference.arrays import read_styles
 from training.inference.edit.spec import UNCHANGED, Changes, Edit, PictureSpec
 from training.inference.labels import class_label
-from training.inference.limits import LARGEST_SEED
-from training.inference.sampling import moved_options, sampling_options, seed_styles
+from training.inference.options import LARGEST_SEED
+from training.inference.sampling import sampling_options, seed_styles
 from training.networks.interfaces import LatentSampler, Sampler, SamplingOptions, StyleSampler
 
 COARSE_STYLES = 7  # NVIDIA's 0-6, which is half of the styles at 256 pixels
@@ -68,7 +68,7 @@ def edited(G: StyleSampler, ws: Tensor, edits: Sequence[Edit], directions: Direc
 class Editor:
     """Makes the same changes to any seed or projection."""
 
-    G: LatentSampler
+    G: Sampler
     label: Tensor  # [1, label_dim]
     options: SamplingOptions
     changes: Changes = UNCHANGED
@@ -77,7 +77,7 @@ class Editor:
     @torch.no_grad()
     def points(self, seeds: Sequence[int], projected: Tensor | None = None) -> Tensor:
         """With `projected` [N, num_ws, w_dim], the seeds only choose what lies around each for a drag."""
-        G, changes = self.G, self.changes
+        G, changes = latent_sampler(self.G), self.changes
         points = self._of_seeds(seeds) if projected is None else projected
         if any(changes.drag):
             points = self._dragged(points, seeds)
@@ -92,7 +92,9 @@ class Editor:
 
     @torch.no_grad()
     def images(self, seeds: Sequence[int], projected: Tensor | None = None) -> Tensor:
-        G, points = self.G, self.points(seeds, projected)
+        if projected is None and not (self.changes.uses_other_seeds or self.changes.edits):
+            return self.G.sample(seeds, self.label.expand(len(seeds), -1), self.options)
+        G, points = latent_sampler(self.G), self.points(seeds, projected)
         if isinstance(G, StyleSampler):
             return G.render_styles(points, seeds, self.options)
         return G.render(points, self.label.expand(len(seeds), -1), seeds, self.options)
@@ -100,7 +102,7 @@ class Editor:
     def _of_seeds(self, seeds: Sequence[int]) -> Tensor:
         if isinstance(self.G, StyleSampler):
             return seed_styles(self.G, seeds, self.label, 1.0 if self.options.trunc is None else self.options.trunc)
-        return self.G.latents(seeds)
+        return latent_sampler(self.G).latents(seeds)
 
     def _dragged(self, points: Tensor, seeds: Sequence[int]) -> Tensor:
         """Each picture lies at 0,0 of an endless grid of other seeds. This blends the four around the drag's end."""
@@ -127,12 +129,12 @@ def file_within(folder: Path, name: str) -> Path:
     return folder / name
 
 
-def _options_of(G: Sampler, spec: PictureSpec) -> SamplingOptions:
-    translate = spec.translate if any(spec.translate) else None
-    return moved_options(G, sampling_options(G, truncation=spec.trunc), translate, spec.rotate or None)
+def _editor_of(G: Sampler, spec: PictureSpec, directions: Directions) -> Editor:
+    options = sampling_options(G, truncation=spec.trunc, translate=spec.translate, rotate=spec.rotate)
+    return Editor(G, class_label(G, spec.label), options, spec, directions)
 
 
-def _start_of(G: LatentSampler, spec: PictureSpec, folder: Path) -> tuple[list[int], Tensor | None]:
+def _start_of(G: Sampler, spec: PictureSpec, folder: Path) -> tuple[list[int], Tensor | None]:
     if spec.projection is None:
         return [spec.seed], None
     if not isinstance(G, StyleSampler):
@@ -142,16 +144,11 @@ def _start_of(G: LatentSampler, spec: PictureSpec, folder: Path) -> tuple[list[i
 
 def pose_of(G: LatentSampler, spec: PictureSpec, directions: Directions, folder: Path) -> Pose:
     """`folder` holds any projection."""
-    editor = Editor(G, class_label(G, spec.label), _options_of(G, spec), spec, directions)
+    editor = _editor_of(G, spec, directions)
     seeds, projected = _start_of(G, spec, folder)
     return Pose(editor.points(seeds, projected)[0], editor.label[0], seeds[0], editor.options)
 
 
-@torch.no_grad()
 def image_of(G: Sampler, spec: PictureSpec, directions: Directions, folder: Path) -> Tensor:
     """[1, C, H, W]."""
-    label, options = class_label(G, spec.label), _options_of(G, spec)
-    if not (spec.uses_other_seeds or spec.edits or spec.projection):
-        return G.sample([spec.seed], label, options)
-    G = latent_sampler(G)
-    return Editor(G, label, options, spec, directions).images(*_start_of(G, spec, folder))
+    return _editor_of(G, spec, directions).images(*_start_of(G, spec, folder))

@@ -1,58 +1,40 @@
 """`steadygan directions`: a file of them, and a sheet that shows each one."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from dnnlib.errors import SteadyGANError
 from dnnlib.images import save_png
-from training.inference.edit.direction_files import is_directions, write_directions
+from training.inference.edit.direction_files import write_directions
 from training.inference.edit.directions import direction_between, find_directions
 from training.inference.edit.pose import Directions
 from training.inference.generate import blank_grid, render, with_progress
 from training.inference.labels import class_label
-from training.inference.outputs import check_outputs, is_picture
+from training.inference.outputs import check_outputs, is_marked
+from training.inference.picture_options import DirectionOptions
 from training.inference.sampling import seed_styles
 from training.networks.interfaces import StyleSampler
 
 DEVIATIONS = (-3, -2, -1, 0, 1, 2, 3)
 DISTANCES = (-1.5, -1, -0.5, 0, 0.5, 1, 1.5)  # between two sets
-MOST_EXAMPLES = 10_000
 
 
-def save_directions(
-    G: StyleSampler,
-    output: Path,
-    *,
-    method: str = "pca",
-    count: int | None = None,
-    sets: tuple[Sequence[int], Sequence[int]] | None = None,
-    styles: Sequence[int] | None = None,
-    name: str | None = None,
-    seed: int = 0,
-    truncation: float = 1.0,
-    wanted_class: str | None = None,
-    force: bool = False,
-) -> list[str]:
-    """The sheet goes beside `output`, and shows `seed`. Returns the directions' names."""
-    if output.suffix != ".npz":
-        raise SteadyGANError(f"The name of a file of directions must end in .npz, and {output.name!r} does not.")
-    check_outputs([output], is_directions, force)
-    check_outputs([output.with_suffix(".png")], is_picture, force)
-    of_all_classes = wanted_class is None and G.shape.label_dim and not sets
-    label = torch.eye(1, G.shape.label_dim, device=G.device) if of_all_classes else class_label(G, wanted_class)
-    if sets:
-        if max(map(len, sets)) > MOST_EXAMPLES:
-            raise SteadyGANError(f"--from and --to take at most {MOST_EXAMPLES:,} seeds each.")
-        start, end = (seed_styles(G, seeds, label, truncation) for seeds in sets)
-        directions = direction_between(G, start, end, styles, output.stem if name is None else name)
+def save_directions(G: StyleSampler, options: DirectionOptions) -> list[str]:
+    """Returns the directions' names."""
+    output, styles, name = options.output, options.styles, options.name
+    check_outputs([output, output.with_suffix(".png")], is_marked, options.force)
+    of_all_classes = options.label is None and G.shape.label_dim and not options.start
+    label = torch.eye(1, G.shape.label_dim, device=G.device) if of_all_classes else class_label(G, options.label)
+    if options.start and options.end:
+        start, end = (seed_styles(G, seeds, label, options.truncation) for seeds in (options.start, options.end))
+        directions = direction_between(G, start, end, styles, name or output.stem)
     else:
-        directions = find_directions(G, method, count, styles, None if of_all_classes else label, name)
-    sheet = draw_sheet(G, seed_styles(G, [seed], label, truncation)[0], directions, DISTANCES if sets else DEVIATIONS)
+        directions = find_directions(G, options.method, options.count, styles, None if of_all_classes else label, name)
+    ws = seed_styles(G, [options.seed], label, options.truncation)[0]
+    sheet = draw_sheet(G, ws, directions, DISTANCES if options.start else DEVIATIONS)
     output.parent.mkdir(parents=True, exist_ok=True)
     write_directions(output, directions)
     save_png(sheet, output.with_suffix(".png"))

@@ -14,7 +14,7 @@ from training.networks.interfaces import LatentSampler
 class Timeline:
     keyframes: list[Keyframe]
     easing: str
-    fps: int
+    fps: float
 
 
 def timeline_of(G: LatentSampler, spec: TimelineSpec, directions: Directions, folder: Path) -> Timeline:

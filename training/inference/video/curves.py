@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-EASINGS = ("spline", "linear", "smooth")
-
 
 class Loop:
     """A closed curve through values [keyframes, ...], which it reaches at the times 0, 1, 2, …

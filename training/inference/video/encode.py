@@ -3,25 +3,24 @@
 import contextlib
 import itertools
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from PIL import Image
 
 from dnnlib.errors import SteadyGANError, import_extra
-from dnnlib.files import atomic_write
 from dnnlib.images import to_pillow
+from dnnlib.log import warn
+from dnnlib.marks import Container, marked_write
 from training.data.colour import WHITE, with_channels
 from training.inference.generate import with_progress
-from training.inference.outputs import SOUND_MARK, VIDEO_MARK
+from training.inference.video.options import MOST_FRAMES
 
 SUFFIXES = (".mp4", ".gif", ".webp")
 LONGEST_SIDE = 16_383  # WebP's limit, and one below x264's
-MOST_FRAMES = 1_000_000  # over four hours at 60 a second
 MOST_PIXELS_IN_MEMORY = 1 << 29  # Pillow holds a whole animation at once
 FASTEST_GIF = 50  # frames per second; browsers slow shorter delays down to a tenth of a second
 
@@ -70,15 +69,15 @@ def write_video(path: Path, frames: Iterable[np.ndarray], count: int, fps: float
     images = (to_pillow(frame) for frame in with_progress(frames, count, "frame"))
     first = next(images)
     if first.mode == "RGBA" and suffix != ".webp":
-        print(f"Warning: {path.name} shows the pictures on white; only .webp keeps transparency.", file=sys.stderr)
+        warn(f"{path.name} shows the pictures on white; only .webp keeps transparency.")
     if sound and suffix != ".mp4":
-        print(f"Warning: {path.name} is silent; only .mp4 keeps the sound.", file=sys.stderr)
+        warn(f"{path.name} is silent; only .mp4 keeps the sound.")
     images_to_save: Iterator[Image.Image] = itertools.chain([first], images)
     if suffix != ".webp":
         images_to_save = (with_channels(image, 3, WHITE) for image in images_to_save)
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(path) as file:
+    with marked_write(path, cast(Container, suffix[1:])) as file:
         if suffix == ".mp4":
             _encode_mp4(file.name, images_to_save, first.size, fps, sound)
             return
@@ -87,7 +86,6 @@ def write_video(path: Path, frames: Iterable[np.ndarray], count: int, fps: float
             options = {"format": "GIF", "duration": _durations(count, min(fps, FASTEST_GIF), unit_ms=10)}
         else:
             options = {"format": "WEBP", "duration": _durations(count, fps, unit_ms=1), "quality": 90}
-            options["xmp"] = VIDEO_MARK
         next(images_to_save).save(file, save_all=True, append_images=images_to_save, loop=0, **options)
 
 
@@ -103,7 +101,7 @@ def _sound_flags(sound: Path) -> list[str]:
         *("-map", "0:v", "-map", "1:a:0", "-map_metadata", "-1", "-map_chapters", "-1"),
         # From the first sample on, as the motion was measured. Mono made stereo would lose 3 dB.
         *("-af", "asetpts=N/SR/TB,aformat=channel_layouts=mono|stereo"),
-        *("-c:a", "aac", "-b:a", "192k", "-metadata:s:a:0", f"handler_name={SOUND_MARK}"),
+        *("-c:a", "aac", "-b:a", "192k"),
     ]
 
 

@@ -10,11 +10,9 @@ from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
 from training.inference.edit.pose import Keyframe, Pose
-from training.inference.video.curves import EASINGS, Loop, Pace, eased
+from training.inference.video.curves import Loop, Pace, eased
 from training.inference.video.film import Film, Shot
 from training.networks.interfaces import LatentGenerator, LatentSampler, SamplingOptions, StyleSampler
-
-__all__ = ["EASINGS", "MOST_KEYFRAMES", "path_through", "through_keyframes"]
 
 MOST_KEYFRAMES = 250_000  # over all cells; the splines take about 20 KB for each
 
@@ -38,7 +36,7 @@ def path_through(G: LatentSampler, points: Tensor, easing: str) -> Callable[[flo
 
 def through_keyframes(G: LatentSampler, keyframes: Sequence[Keyframe], easing: str) -> Film:
     """A loop that shows each keyframe's picture at its first frame. Nothing is drawn until it is asked for."""
-    _check(G, keyframes, easing)
+    _check(G, keyframes)
     poses, pace = [keyframe.pose for keyframe in keyframes], Pace([keyframe.frames for keyframe in keyframes], easing)
     path = path_through(G, torch.stack([pose.point.cpu() for pose in poses])[:, None], easing)
     labels = Loop(np.stack([pose.label.detach().cpu().numpy() for pose in poses]), easing)
@@ -86,9 +84,7 @@ def _same_noise(G: LatentSampler, first: Pose, second: Pose) -> bool:
     return not G.noise_size or (mode == second.options.noise_mode and (mode != "random" or first.seed == second.seed))
 
 
-def _check(G: LatentSampler, keyframes: Sequence[Keyframe], easing: str) -> None:
-    if easing not in EASINGS:
-        raise SteadyGANError(f"The easing must be one of {', '.join(EASINGS)}, not {easing!r:.80}.")
+def _check(G: LatentSampler, keyframes: Sequence[Keyframe]) -> None:
     most = MOST_KEYFRAMES // (G.num_ws if isinstance(G, StyleSampler) else 1)
     if not 1 <= len(keyframes) <= most:
         raise SteadyGANError(f"A film of this network needs 1 to {most:,} keyframes, and there are {len(keyframes):,}.")

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dnnlib.errors import SteadyGANError
+from dnnlib.errors import BadArgumentError, SteadyGANError
 from training.inference.arrays import read_styles
 from training.inference.edit.timeline import read_timeline
 from training.inference.generate import square_columns
@@ -20,11 +20,8 @@ from training.inference.sampling import sampling_options
 from training.inference.video import seeds
 from training.inference.video.film import Film
 from training.inference.video.keyframes import MOST_KEYFRAMES, through_keyframes
-from training.inference.video.options import VideoOptions
+from training.inference.video.options import DIAMETERS, EASING, FPS, ORBIT_FRAMES, W_FRAMES, FilmOptions
 from training.networks.interfaces import LatentSampler, SamplingOptions, StyleSampler
-
-W_FRAMES, ORBIT_FRAMES, FPS, EASING = 120, 480, 60, "spline"
-_ORBITS = {"circle": (seeds.circle, 1.0), "noise": (seeds.noise_loop, 3.0)}  # each with its default diameter
 
 
 @dataclass(frozen=True)
@@ -32,10 +29,10 @@ class Motion:
     count: int
     film: Callable[[], Film]
     size: tuple[int, int] | None = None  # of a cell, if that is not the network's own
-    fps: int = FPS
+    fps: float = FPS
 
 
-def grid_of(options: VideoOptions) -> tuple[int, int]:
+def grid_of(options: FilmOptions) -> tuple[int, int]:
     """Circles and noise loops have a cell for each seed."""
     if options.grid or not options.seeds or options.motion == "walk":
         return options.grid or (1, 1)
@@ -44,7 +41,7 @@ def grid_of(options: VideoOptions) -> tuple[int, int]:
     return columns, len(options.seeds) // columns
 
 
-def motion_of(G: LatentSampler, options: VideoOptions) -> Motion:
+def motion_of(G: LatentSampler, options: FilmOptions) -> Motion:
     if options.timeline:
         return _of_timeline(G, options.timeline, options)
     if options.keyframes is not None:
@@ -57,7 +54,7 @@ def motion_of(G: LatentSampler, options: VideoOptions) -> Motion:
     return (_of_walk if options.motion == "walk" else _of_orbits)(G, options.seeds, sampling, options)
 
 
-def _of_walk(G: LatentSampler, given: Sequence[int], sampling: SamplingOptions, options: VideoOptions) -> Motion:
+def _of_walk(G: LatentSampler, given: Sequence[int], sampling: SamplingOptions, options: FilmOptions) -> Motion:
     grid = grid_of(options)
     labels = _class_labels(G, options.classes) if options.classes else class_label(G, options.label)
     dealt = seeds.deal_seeds(given, math.prod(grid), options.num_keyframes, options.shuffle_seed)
@@ -91,13 +88,13 @@ def _class_labels(G: LatentSampler, classes: Sequence[int | str]) -> Tensor:
     return labels
 
 
-def _of_orbits(G: LatentSampler, given: Sequence[int], sampling: SamplingOptions, options: VideoOptions) -> Motion:
-    (columns, rows), (orbit, usual_diameter) = grid_of(options), _ORBITS[options.motion]
+def _of_orbits(G: LatentSampler, given: Sequence[int], sampling: SamplingOptions, options: FilmOptions) -> Motion:
+    (columns, rows), orbit = grid_of(options), seeds.circle if options.motion == "circle" else seeds.noise_loop
     if columns * rows != len(given):
         raise SteadyGANError(
             f"--motion={options.motion} has one seed in each cell, but {len(given)} do not fill {columns}x{rows}."
         )
-    diameter = options.diameter or usual_diameter
+    diameter = options.diameter or DIAMETERS[options.motion]
     knots = seeds.noise_knots(diameter) if options.motion == "noise" else 1
     seeds.check_keyframes(len(given) * knots, "fewer seeds, or a smaller --diameter")
     path, label = partial(orbit, diameter=diameter), class_label(G, options.label)
@@ -105,10 +102,10 @@ def _of_orbits(G: LatentSampler, given: Sequence[int], sampling: SamplingOptions
     return Motion(ORBIT_FRAMES, film, sampling.size)
 
 
-def _of_styles(G: LatentSampler, source: Path | Tensor, options: VideoOptions) -> Motion:
+def _of_styles(G: LatentSampler, source: Path | Tensor | np.ndarray, options: FilmOptions) -> Motion:
     if not isinstance(G, StyleSampler):
         raise SteadyGANError("These --keyframes are styles, and this network has none. Give --seeds.")
-    ws = read_styles(source, G) if isinstance(source, Path) else source
+    ws = read_styles(source, G) if isinstance(source, Path) else _given_styles(source)
     if ws.shape[1:] != (G.num_ws, G.w_dim) or not len(ws):
         raise SteadyGANError(f"keyframes must have shape [N, {G.num_ws}, {G.w_dim}], not {list(ws.shape)}.")
     grid, frames = grid_of(options), options.w_frames or W_FRAMES
@@ -123,7 +120,15 @@ def _of_styles(G: LatentSampler, source: Path | Tensor, options: VideoOptions) -
     return Motion(dealt.shape[1] * frames, film)
 
 
-def _of_timeline(G: LatentSampler, path: Path, options: VideoOptions) -> Motion:
+def _given_styles(ws: Tensor | np.ndarray) -> Tensor:
+    if isinstance(ws, np.ndarray) and ws.dtype.kind == "f":
+        ws = torch.from_numpy(ws.astype(np.float32))
+    if not (isinstance(ws, Tensor) and ws.is_floating_point() and ws.float().isfinite().all()):
+        raise BadArgumentError("keyframes must hold finite floating-point numbers.")
+    return ws.detach().float()
+
+
+def _of_timeline(G: LatentSampler, path: Path, options: FilmOptions) -> Motion:
     timeline = read_timeline(path, G)
     keyframes = [replace(keyframe, frames=options.w_frames or keyframe.frames) for keyframe in timeline.keyframes]
     film = through_keyframes(G, keyframes, options.easing or timeline.easing)

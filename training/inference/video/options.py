@@ -1,65 +1,129 @@
-"""What a film may be asked for, checked as far as can be without the network."""
+"""What a film may be asked for, checked as far as can be without the network. Reading this does not import PyTorch."""
 
-import numbers
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
-from itertools import islice
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
-import numpy as np
-import torch
-from torch import Tensor
+from pydantic import BeforeValidator
 
-from dnnlib.errors import BadArgumentError, SteadyGANError
-from training.inference.limits import LARGEST_SEED, LARGEST_TRUNCATION, MOST_SEEDS
-from training.inference.video.curves import EASINGS
-from training.inference.video.encode import MOST_FRAMES
-from training.inference.video.sound import FOLLOWED
+from dnnlib.errors import SteadyGANError
+from dnnlib.options import Option, declared, shown, user_path
+from training.inference.options import (
+    FPS_LIMITS,
+    NOT_EMPTY,
+    SEED,
+    TRUNCATION,
+    Device,
+    Easing,
+    Force,
+    Label,
+    Numbers,
+    Sampling,
+    numbers,
+    pair,
+    split_at,
+)
 
-MOTIONS = ("walk", "circle", "noise")
-_MOST_CLASSES = 10_000
-_WHOLE = {
-    "num_keyframes": (1, 100_000),
-    "w_frames": (1, 100_000),
-    "frames": (1, MOST_FRAMES),
-    "shuffle_seed": (0, LARGEST_SEED),
-    "fps": (1, 240),
-    "steps": (1, 100_000),
-}
-_TRUNCATIONS = -LARGEST_TRUNCATION, LARGEST_TRUNCATION
-_REAL = {"truncation": _TRUNCATIONS, "sweep": _TRUNCATIONS, "diameter": (0.001, 100)}
-_CHOICES = {"motion": MOTIONS, "easing": EASINGS, "follow": FOLLOWED}
-_FLAGS = {"truncation": "--trunc", "label": "--class"}
+W_FRAMES, ORBIT_FRAMES, FPS, TIMELAPSE_FPS, EASING = 120, 480, 60, 10, "spline"
+DIAMETERS = {"circle": 1.0, "noise": 3.0}
+MOST_FRAMES = 1_000_000  # over four hours at 60 a second
 
 
-@dataclass(frozen=True)
-class VideoOptions:
-    """Named as the flags of `video` are, with `truncation` for --trunc and `label` for --class."""
+def _file_or_styles(value: Any) -> Any:
+    if isinstance(value, str | os.PathLike):
+        return user_path(value)
+    if not hasattr(value, "shape"):
+        raise ValueError(f"must be a path, or a tensor of styles; not {shown(value)}")
+    return value
 
-    seeds: Sequence[int] | None = None
-    keyframes: Path | Tensor | None = None  # a file of styles, the studio's file, or styles [N, num_ws, w_dim]
-    motion: str = "walk"
-    diameter: float | None = None
-    grid: tuple[int, int] | None = None  # columns, rows
-    num_keyframes: int | None = None
-    shuffle_seed: int | None = None
-    w_frames: int | None = None
-    frames: int | None = None
-    fps: int | None = None
-    easing: str | None = None
-    truncation: float = 1.0
-    sweep: float | None = None
-    label: int | str | None = None
-    classes: Sequence[int | str] | None = None
-    sound: Path | None = None
-    follow: str | None = None
-    steady: bool = False
-    loop_noise: bool = False
-    size: tuple[int, int] | None = None
-    steps: int | None = None
-    force: bool = False
+
+@dataclass(frozen=True, kw_only=True)
+class _Motion:
+    seeds: Annotated[Numbers | None, numbers("The pictures to pass through, as in 0,3,5-9.")] = None
+    keyframes: Annotated[
+        Any,  # a Path, or styles [N, num_ws, w_dim]
+        BeforeValidator(_file_or_styles),
+        Option("In place of seeds: a file of styles, or the studio's `.json` file.", metavar="FILE"),
+    ] = None
+    motion: Annotated[
+        Literal["walk", "circle", "noise"],
+        Option("From seed to seed, or a circle or a random loop from each seed and back."),
+    ] = "walk"
+    diameter: Annotated[
+        float | None,
+        Option(
+            "How far a loop roams, in lengths of the latent. A circle's is at most 2.",
+            low=0.001,
+            high=100,
+            default=", ".join(f"{motion} {diameter:g}" for motion, diameter in DIAMETERS.items()),
+        ),
+    ] = None
+    grid: Annotated[
+        tuple[int, int] | None,
+        pair("4x2"),
+        Option(
+            "Columns and rows of pictures. Cells take consecutive seeds, row by row.",
+            low=1,
+            high=9999,
+            default="1x1; a loop for each seed",
+            metavar="WxH",
+            parse=split_at("[xX×,]"),
+        ),
+    ] = None
+    num_keyframes: Annotated[
+        int | None,
+        Option(
+            "Seeds for each cell. The list is repeated or cut to fit.", low=1, high=100_000, default="seeds ÷ cells"
+        ),
+    ] = None
+    shuffle_seed: Annotated[int | None, Option("Shuffle the seeds first, with this one.", **SEED)] = None
+    w_frames: Annotated[
+        int | None, Option("Frames from one keyframe to the next.", low=1, high=100_000, default=str(W_FRAMES))
+    ] = None
+    easing: Annotated[
+        Easing | None,
+        Option("Pass through keyframes on a curve, in straight lines, or coming to rest at each.", default=EASING),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FilmOptions(Sampling, _Motion):
+    """The arguments of `Generator.video`."""
+
+    frames: Annotated[
+        int | None,
+        Option(
+            "Stretch the loop to this many frames.",
+            low=1,
+            high=MOST_FRAMES,
+            default=f"a walk's own; other motions {ORBIT_FRAMES}",
+        ),
+    ] = None
+    fps: Annotated[
+        float | None,
+        Option("Frames per second, such as 24 or 29.97.", default=f"{FPS}; a time-lapse {TIMELAPSE_FPS}", **FPS_LIMITS),
+    ] = None
+    sweep: Annotated[
+        float | None, Option("Move the truncation from --trunc to this and back.", metavar="TRUNC", **TRUNCATION)
+    ] = None
+    classes: Annotated[
+        tuple[Label, ...] | None,
+        NOT_EMPTY,
+        BeforeValidator(lambda value: tuple(value.split(",")) if isinstance(value, str) else value),
+        Option("Morph through these classes, as in cat,dog or 0-9.", metavar="LIST", most=10_000),
+    ] = None
+    sound: Annotated[Path | None, Option("Move to this sound, for as long as it lasts.")] = None
+    follow: Annotated[
+        Literal["loudness", "onsets"] | None,
+        Option("What in the sound drives the speed, and any --sweep.", default="loudness"),
+    ] = None
+    steady: Annotated[bool, Option("StyleGAN3: keep the picture from drifting and turning.")] = False
+    loop_noise: Annotated[
+        bool, Option("StyleGAN2: move the layer noise in a loop too, so that texture does not stick to the screen.")
+    ] = False
+    force: Force = False
 
     @property
     def timeline(self) -> Path | None:
@@ -70,115 +134,63 @@ class VideoOptions:
     def inputs(self) -> list[Path]:
         return [path for path in (self.keyframes, self.sound) if isinstance(path, Path)]
 
+    def __post_init__(self) -> None:
+        given, refuse = self._given, self._refuse
+        if given("seeds") == given("keyframes"):
+            raise SteadyGANError("Give either --seeds, as in --seeds=0-9, or --keyframes.")
+        if given("keyframes"):
+            refuse(["motion"], "does not apply to --keyframes, which are walked through")
+            refuse(
+                ["truncation", "sweep", "label", "classes", "size", "steps"],
+                "cannot change the pictures of --keyframes",
+            )
+        if self.timeline:
+            refuse(
+                ["grid", "num_keyframes", "shuffle_seed"], "does not apply to the studio's file, which is one timeline"
+            )
+        if self.motion == "walk":
+            refuse(["diameter"], "is for --motion=circle and --motion=noise")
+        else:
+            motion = f"--motion={self.motion}"
+            refuse(["num_keyframes", "shuffle_seed", "classes"], f"is for a walk, and {motion} has no keyframes")
+            refuse(["w_frames"], f"is for a walk, and the length of {motion} is --frames")
+            if not given("sweep") or given("sound"):
+                refuse(["easing"], f"has nothing to ease in {motion}")
+        if self.motion == "circle" and (self.diameter or 0) > 2:
+            raise SteadyGANError(
+                "A circle's --diameter is at most 2, which reaches the opposite side of the latent space."
+            )
+        if given("classes"):
+            refuse(["label"], "and --classes both choose the class")
+        if given("sound"):
+            refuse(["frames", "w_frames"], "does not apply with --sound, which sets the length")
+        else:
+            refuse(["follow"], "needs --sound")
+        if given("frames"):
+            refuse(["w_frames"], "and --frames both set the length")
 
-def video_options(given: dict[str, Any]) -> VideoOptions:
-    """None stands for an option that was not given."""
-    known = [field.name for field in fields(VideoOptions)]
-    if unknown := given.keys() - known:
-        raise BadArgumentError(f"A video has no option {min(unknown)!r}. It has {', '.join(known)}.")
-    options = VideoOptions(**{name: _checked(name, value) for name, value in given.items() if value is not None})
-    _check_together(options)
-    return options
-
-
-def checked_path(name: str, value: Any) -> Path:
-    if not isinstance(value, str | os.PathLike):
-        raise BadArgumentError(f"{name} must be a path, not {value!r:.80}.")
-    return Path(os.path.expanduser(value))  # noqa: PTH111 (pathlib fails on an unknown ~user)
-
-
-def _checked(name: str, value: Any) -> Any:
-    if name == "keyframes" and isinstance(value, Tensor | np.ndarray):
-        return _styles(value)
-    if name in ("keyframes", "sound"):
-        return checked_path(name, value)
-    value = value.tolist() if isinstance(value, Tensor | np.ndarray | np.generic) else value
-    if name in _WHOLE:
-        return _whole(name, value, *_WHOLE[name])
-    if name in _REAL:
-        least, most = _REAL[name]
-        if not isinstance(value, numbers.Real) or not least <= float(value) <= most:
-            raise BadArgumentError(f"{name} must be a number from {least} to {most}, not {value!r:.80}.")
-        return float(value)
-    if name in _CHOICES:
-        if value not in _CHOICES[name]:
-            raise BadArgumentError(f"{name} must be one of {', '.join(_CHOICES[name])}, not {value!r:.80}.")
-        return value
-    match name:
-        case "seeds":
-            return [_whole("A seed", seed, 0, LARGEST_SEED) for seed in _listed(name, value, MOST_SEEDS)]
-        case "classes":
-            return _listed(name, value.split(",") if isinstance(value, str) else value, _MOST_CLASSES)
-        case "grid":
-            return _pair(name, value, 9999)
-        case "size":
-            return _pair(name, (value, value) if isinstance(value, int) else value, 99_999)
-        case "steady" | "loop_noise" | "force" if not isinstance(value, bool):
-            raise BadArgumentError(f"{name} must be True or False, not {value!r:.80}.")
-    return value
-
-
-def _whole(name: str, value: Any, least: int, most: int) -> int:
-    if not isinstance(value, int | np.integer) or not least <= value <= most:
-        raise BadArgumentError(f"{name} must be a whole number from {least} to {most:,}, not {value!r:.80}.")
-    return int(value)
-
-
-def _pair(name: str, value: Any, most: int) -> tuple[int, int]:
-    if not isinstance(value, tuple | list) or len(value) != 2:
-        raise BadArgumentError(f"{name} must be two numbers, across and down, not {value!r:.80}.")
-    across, down = (_whole(f"A side of {name}", side, 1, most) for side in value)
-    return across, down
-
-
-def _listed(name: str, value: Any, most: int) -> list[Any]:
-    items = list(islice(value, most + 1)) if isinstance(value, Iterable) and not isinstance(value, str) else []
-    if not 1 <= len(items) <= most:
-        raise BadArgumentError(f"{name} must be a list of 1 to {most:,} entries, not {value!r:.80}.")
-    return items
-
-
-def _styles(value: Tensor | np.ndarray) -> Tensor:
-    if isinstance(value, np.ndarray) and value.dtype.kind == "f":
-        value = torch.from_numpy(value.astype(np.float32))
-    if not (isinstance(value, Tensor) and value.is_floating_point() and value.float().isfinite().all()):
-        raise BadArgumentError("keyframes must hold finite floating-point numbers.")
-    return value.detach().float()
-
-
-def _check_together(options: VideoOptions) -> None:
-    def given(name: str) -> bool:
-        value, default = getattr(options, name), getattr(VideoOptions, name)
+    def _given(self, name: str) -> bool:
+        value, default = getattr(self, name), declared(type(self))[name].default
         return value is not None if default is None else value != default
 
-    def refuse(names: Sequence[str], reason: str) -> None:
-        for name in filter(given, names):
-            raise SteadyGANError(f"{_FLAGS.get(name, '--' + name.replace('_', '-'))} {reason}. Leave it out.")
+    def _refuse(self, names: Iterable[str], reason: str) -> None:
+        for name in filter(self._given, names):
+            raise SteadyGANError(f"{declared(type(self))[name].flag} {reason}. Leave it out.")
 
-    if given("seeds") == given("keyframes"):
-        raise SteadyGANError("Give either --seeds, as in --seeds=0-9, or --keyframes.")
-    if given("keyframes"):
-        refuse(["motion"], "does not apply to --keyframes, which are walked through")
-        refuse(
-            ["truncation", "sweep", "label", "classes", "size", "steps"], "cannot change the pictures of --keyframes"
-        )
-    if options.timeline:
-        refuse(["grid", "num_keyframes", "shuffle_seed"], "does not apply to the studio's file, which is one timeline")
-    if options.motion == "walk":
-        refuse(["diameter"], "is for --motion=circle and --motion=noise")
-    else:
-        motion = f"--motion={options.motion}"
-        refuse(["num_keyframes", "shuffle_seed", "classes"], f"is for a walk, and {motion} has no keyframes")
-        refuse(["w_frames"], f"is for a walk, and the length of {motion} is --frames")
-        if not given("sweep") or given("sound"):
-            refuse(["easing"], f"has nothing to ease in {motion}")
-    if options.motion == "circle" and (options.diameter or 0) > 2:
-        raise SteadyGANError("A circle's --diameter is at most 2, which reaches the opposite side of the latent space.")
-    if given("classes"):
-        refuse(["label"], "and --classes both choose the class")
-    if given("sound"):
-        refuse(["frames", "w_frames"], "does not apply with --sound, which sets the length")
-    else:
-        refuse(["follow"], "needs --sound")
-    if given("frames"):
-        refuse(["w_frames"], "and --frames both set the length")
+
+@dataclass(frozen=True, kw_only=True)
+class VideoOptions(FilmOptions):
+    """The flags of `steadygan video`."""
+
+    output: Annotated[Path, Option("An `.mp4`, `.gif` or `.webp` file.")]
+    timelapse: Annotated[bool, Option("Show a run's progress: its grids, or --seeds at each snapshot.")] = False
+    device: Device = "auto"
+
+    def __post_init__(self) -> None:
+        if not self.timelapse:
+            super().__post_init__()
+            return
+        shared = {"seeds", "grid", "fps", "force", *declared(Sampling)}
+        self._refuse([name for name in declared(FilmOptions) if name not in shared], "has no meaning in a time-lapse")
+        if self.seeds is None:
+            self._refuse(declared(Sampling), "cannot change the grids that a run saved, but only --seeds")

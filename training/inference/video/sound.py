@@ -1,5 +1,6 @@
 """How much happens in a sound file at each frame of a film."""
 
+import math
 import subprocess
 from pathlib import Path
 
@@ -9,7 +10,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from dnnlib.errors import SteadyGANError
 from training.inference.video.encode import file_input, find_ffmpeg
 
-FOLLOWED = ("loudness", "onsets")
 LONGEST_SECONDS = 3600
 RATE = 22_050  # samples a second
 _WINDOW, _HOP = 512, 128  # samples; 23 ms resolves a drum's beat, whatever the frame rate
@@ -40,10 +40,10 @@ def read_sound(path: Path) -> np.ndarray:
     return samples
 
 
-def levels_of(samples: np.ndarray, fps: int, follow: str) -> np.ndarray:
+def levels_of(samples: np.ndarray, fps: float, follow: str) -> np.ndarray:
     """From 0 to 1, for as many frames as cover the sound. Its end leads into its start, as in a loop."""
-    count = -(-len(samples) * fps // RATE)
-    levels = _released(_strengths(np.pad(samples, (0, -(-count * RATE // fps) - len(samples))), follow))
+    count = math.ceil(len(samples) * fps / RATE)
+    levels = _released(_strengths(np.pad(samples, (0, max(math.ceil(count * RATE / fps) - len(samples), 0))), follow))
     # One crash should not make the rest look quiet, nor long silences make everything look loud.
     full = max(np.percentile(levels, 98), levels.max() / 4, 1e-12)
     totals = np.concatenate([[0], np.cumsum((levels / full).clip(0, 1))])

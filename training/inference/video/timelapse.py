@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,18 +12,20 @@ from PIL.PngImagePlugin import PngImageFile
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.images import tile, to_pillow
+from dnnlib.options import user_path
 from training.data.decode import read_picture
 from training.data.shape import DataShape
 from training.engine.folder import snapshots_in
 from training.engine.grids import UNTRAINED, Size, layout_of, numbered_grids
 from training.engine.model import SavedModel
 from training.engine.snapshot import read_snapshot
-from training.inference.generate import sample, square_columns
+from training.inference.generate import square_columns
 from training.inference.labels import class_label
 from training.inference.load import read_network, sampler_of, torch_device, trained_of
-from training.inference.outputs import check_outputs, is_video
-from training.inference.sampling import fitted, output_shape, sampling_options, to_pixels
+from training.inference.outputs import check_outputs, is_marked
+from training.inference.sampling import fitted, output_shape, sample, sampling_options, to_pixels
 from training.inference.video.encode import check_video, write_video
+from training.inference.video.options import TIMELAPSE_FPS, VideoOptions
 
 SCREEN = 1920, 1080  # saved grids reach 8K, which few players manage
 
@@ -34,41 +36,32 @@ class _Lapse(NamedTuple):
     frames: Iterator[np.ndarray]
 
 
-def write_timelapse(
-    run: Path,
-    seeds: Sequence[int] | None,
-    output: Path,
-    *,
-    grid: Size | None = None,
-    fps: float = 10,
-    truncation: float = 1.0,
-    size: Size | None = None,
-    steps: int | None = None,
-    wanted_class: int | str | None = None,
-    device: str | None = None,
-    force: bool = False,
-) -> int:
-    """`grid` is columns and rows. Returns the number of frames."""
+def write_timelapse(source: str, options: VideoOptions) -> int:
+    """Returns the number of frames."""
+    run, seeds, grid, output = user_path(source), options.seeds, options.grid, options.output
     if not run.is_dir():
         raise SteadyGANError(f"A time-lapse needs a run folder, and {run} is not a folder.")
-    newest, target = read_network(run)[1].model, torch_device(device)
+    newest, target = read_network(run)[1].model, torch_device(options.device)
     if seeds is None:
         trained_of(newest, target)  # says so if the recipe makes no pictures
         lapse = _of_grids(run, newest.shape, grid)
     else:
         G = sampler_of(newest, target, "A time-lapse of --seeds")
-        options, label = sampling_options(G, size, steps, truncation), class_label(G, wanted_class)
-        shape, snapshots = output_shape(G, options), _two_or_more(snapshots_in(run), "snapshots", run)
+        sampling, label = (
+            sampling_options(G, options.size, options.steps, options.truncation),
+            class_label(G, options.label),
+        )
+        shape, snapshots = output_shape(G, sampling), _two_or_more(snapshots_in(run), "snapshots", run)
         columns, rows = _seed_cells(len(seeds), grid)
 
         def frame(snapshot: Path) -> np.ndarray:
-            batches = sample(sampler_of(_model_like(newest, snapshot), target), seeds, label, options)
+            batches = sample(sampler_of(_model_like(newest, snapshot), target), seeds, label, sampling)
             return tile(np.concatenate([to_pixels(fitted(images, shape)) for images in batches]), columns)
 
         lapse = _Lapse(snapshots, (columns * shape.width, rows * shape.height), map(frame, snapshots))
     check_video(output, len(lapse.sources), *lapse.size)
-    check_outputs([output], is_video, force, lapse.sources)
-    write_video(output, lapse.frames, len(lapse.sources), fps)
+    check_outputs([output], is_marked, options.force, lapse.sources)
+    write_video(output, lapse.frames, len(lapse.sources), options.fps or TIMELAPSE_FPS)
     return len(lapse.sources)
 
 

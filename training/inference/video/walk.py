@@ -7,46 +7,39 @@ from typing import Any
 import numpy as np
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.options import from_arguments
 from training.checkpoints.nvidia.parts import GENERATOR_ONLY
 from training.inference.load import not_applicable, read_network, sampler_of, torch_device
-from training.inference.outputs import check_outputs, is_video
+from training.inference.outputs import check_outputs, is_marked
 from training.inference.sampling import output_shape
 from training.inference.video import effects
 from training.inference.video.curves import Loop
 from training.inference.video.encode import check_name_and_size, check_video, write_video
 from training.inference.video.film import Film
-from training.inference.video.motions import EASING, grid_of, motion_of
-from training.inference.video.options import VideoOptions, checked_path, video_options
+from training.inference.video.motions import grid_of, motion_of
+from training.inference.video.options import EASING, FilmOptions, VideoOptions
 from training.inference.video.sound import levels_of, progress_of, read_sound
 from training.networks.interfaces import LatentSampler, MovableSampler, Sampler, SamplingOptions, StyleSampler
 
 _NEED = "A walk needs a network whose picture follows from one latent vector"
 
 
-def write_walk(source: str | Path, output: Path, device: str | None = None, **options: Any) -> int:
-    """As `write_film`, but it loads the network, after the checks that need none."""
-    checked = video_options(options)
-    check_outputs([output], is_video, checked.force, checked.inputs)
+def write_walk(source: str, options: VideoOptions) -> int:
     model = read_network(source, GENERATOR_ONLY)[1].model
-    G = sampler_of(model, torch_device(device), "`video`")
+    G = sampler_of(model, torch_device(options.device), "`video`")
     if not isinstance(G, LatentSampler):
         raise not_applicable(_NEED, model, G)
-    return _write(G, output, checked)
-
-
-def write_film(G: Sampler, output: str | Path, **options: Any) -> int:
-    """The options are the fields of VideoOptions, and all are checked. Returns the number of frames."""
-    path, checked = checked_path("output", output), video_options(options)
-    check_outputs([path], is_video, checked.force, checked.inputs)
-    return _write(G, path, checked)
+    return write_film(G, options.output, options)
 
 
 def make_film(G: Sampler, **options: Any) -> Film:
-    """The frames that `write_film` would write."""
-    return _film_and_fps(G, video_options(options), lambda *_: None)[0]
+    """The frames that `write_film` would write, from the fields of FilmOptions."""
+    return _film_and_fps(G, from_arguments(FilmOptions, options), lambda *_: None)[0]
 
 
-def _write(G: Sampler, output: Path, options: VideoOptions) -> int:
+def write_film(G: Sampler, output: Path, options: FilmOptions) -> int:
+    """Returns the number of frames."""
+    check_outputs([output], is_marked, options.force, options.inputs)
     columns, rows = grid_of(options)
 
     def frame_size(cell: tuple[int, int] | None) -> tuple[int, int]:
@@ -60,8 +53,8 @@ def _write(G: Sampler, output: Path, options: VideoOptions) -> int:
 
 
 def _film_and_fps(
-    G: Sampler, options: VideoOptions, check: Callable[[int, tuple[int, int] | None], None]
-) -> tuple[Film, int]:
+    G: Sampler, options: FilmOptions, check: Callable[[int, tuple[int, int] | None], None]
+) -> tuple[Film, float]:
     """`check` is given the number of frames and a cell's size before the work starts."""
     if not isinstance(G, LatentSampler):
         raise SteadyGANError(f"{_NEED}, and this network is not one.")
