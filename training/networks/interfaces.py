@@ -39,6 +39,12 @@ class StyleLayer:
     tensors: tuple[Tensor, ...]  # its parameters and buffers
 
 
+@dataclass(frozen=True)
+class FeatureLayer:
+    module: nn.Module  # called once for each batch of pictures; its output is feature maps [N, channels, H, W]
+    channels: int
+
+
 class Network(nn.Module):
     shape: DataShape  # of the pictures that it makes, unless told otherwise
 
@@ -61,10 +67,15 @@ class Sampler(Network, ABC):
     """Makes pictures from seeds. A picture never depends on the others in its batch."""
 
     accepts: ClassVar[tuple[str, ...]] = ()  # which options apply, beside noise_mode
+    extends: ClassVar[bool] = False  # whether the picture grows if a hook returns larger maps from the first layer
 
     @abstractmethod
     def sample(self, seeds: Sequence[int], labels: Tensor, options: SamplingOptions) -> Tensor:
         """labels: [N, label_dim]. Raises SteadyGANError if an option's value will not do."""
+
+    def feature_layers(self) -> list[FeatureLayer]:
+        """Coarsest first. A forward hook may replace a layer's output. Empty if the network has no such layers."""
+        return []
 
     def noise(self, seeds: Sequence[int], purpose: str | None, *shape: int) -> Tensor:
         """N(0, 1) values [N, *shape] that follow each seed."""
@@ -98,6 +109,8 @@ class StyleSampler(LatentSampler):
     num_ws: int
     noise_size: int
     synthesis: Callable[[Tensor, NoiseInput], Tensor]  # styles, and a mode or N(0, 1) values [N, noise_size]
+    # Where it is set, `map` truncates towards this in place of its running mean: from labels to [N or 1, w_dim].
+    mean_style: Callable[[Tensor | None], Tensor] | None = None
 
     @abstractmethod
     def map(self, z: Tensor, labels: Tensor | None = None, truncation: float | Tensor = 1.0) -> Tensor: ...

@@ -19,7 +19,7 @@ from dnnlib.randomness import Drawn, Draws, Inputs, Key
 from dnnlib.settings import setting
 from training.data.shape import DataShape
 from training.engine.limits import MAX_CHANNELS, MAX_LATENT, MAX_LAYERS
-from training.networks.interfaces import LatentGenerator, NoiseInput, StyleLayer, StyleSampler
+from training.networks.interfaces import FeatureLayer, LatentGenerator, NoiseInput, StyleLayer, StyleSampler
 from training.networks.stylegan2.fused import synthesise
 from training.networks.stylegan2.layers import (
     BRANCH_GAIN,
@@ -77,8 +77,15 @@ class StyledConv(nn.Module):
         added = None
         if isinstance(noise, Tensor) or noise == "const":
             pattern = noise if isinstance(noise, Tensor) else self.noise_const
-            added = (pattern.view(-1, 1, *x.shape[2:]) * (self.noise_strength * GAIN)).to(x.dtype)
+            added = (self._planes(pattern, *x.shape[2:]) * (self.noise_strength * GAIN)).to(x.dtype)
         return activate(x, (self.bias * GAIN).to(x.dtype), self.clamp, scale=scale, noise=added)
+
+    def _planes(self, pattern: Tensor, height: int, width: int) -> Tensor:
+        """[N or 1, 1, height, width]. On a canvas that was extended, the pattern repeats."""
+        if not hasattr(self, "noise_const") or self.noise_const.shape == (height, width):
+            return pattern.view(-1, 1, height, width)
+        planes = pattern.view(-1, 1, *self.noise_const.shape)
+        return planes.tile(-(-height // planes.shape[2]), -(-width // planes.shape[3]))[:, :, :height, :width]
 
     def convolve(self, x: Tensor, weight: Tensor) -> Tensor:
         if self.doubles:
@@ -180,6 +187,7 @@ class Generator(StyleSampler, LatentGenerator):
 
     synthesis: Synthesis
     synthesis_class: ClassVar[type[Synthesis]] = Synthesis
+    extends = True
 
     def __init__(
         self, config: GeneratorConfig, shape: DataShape, low_dtype: torch.dtype | None = None, mixing: float = 0.0
@@ -197,8 +205,12 @@ class Generator(StyleSampler, LatentGenerator):
         """[N, z_dim] to [N, num_ws, w_dim]."""
         w = self.mapping(z, labels)
         if isinstance(truncation, Tensor) or truncation != 1:
-            w = self.mapping.w_avg + truncation * (w - self.mapping.w_avg)
+            mean = self.mean_style(labels) if self.mean_style else self.mapping.w_avg
+            w = mean + truncation * (w - mean)
         return w[:, None].expand(-1, self.synthesis.num_ws, -1)
+
+    def feature_layers(self) -> list[FeatureLayer]:
+        return [FeatureLayer(conv, len(conv.bias)) for block in self.synthesis.blocks for conv in block.convs]
 
     def style_weights(self) -> list[tuple[int, Tensor]]:
         return list(enumerate(conv.affine.weight for block in self.synthesis.blocks for conv in block.convs))

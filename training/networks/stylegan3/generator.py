@@ -13,7 +13,7 @@ from dnnlib.ops.filtered import filtered_activation, mean_square
 from dnnlib.ops.modes import wants_fused_kernels
 from dnnlib.randomness import Inputs, Key, generator
 from training.data.shape import DataShape
-from training.networks.interfaces import LatentGenerator, MovableSampler, NoiseInput, StyleLayer
+from training.networks.interfaces import FeatureLayer, LatentGenerator, MovableSampler, NoiseInput, StyleLayer
 from training.networks.stylegan2.layers import EPSILON, Dense, Mapping, draw_unit_weights, tensors_of
 from training.networks.stylegan3.config import Band, GeneratorConfig, bands_of, filters_between
 
@@ -81,6 +81,7 @@ class Layer(_Modulated):
     def __init__(self, config: GeneratorConfig, source: Band, band: Band) -> None:
         super().__init__(config, source, band, config.kernel)
         self.filters = filters_between(config, source, band)
+        self.maps = nn.Identity()  # for hooks
 
     def styles(self, w: Tensor) -> Tensor:
         """[N, in]. Demodulation undoes their scaling and the weight's, which keep 16-bit sums in range."""
@@ -93,7 +94,8 @@ class Layer(_Modulated):
         variance = (styles.square() * self.magnitude_ema) @ weight.square().sum((2, 3)).T  # [N, out]
         scale = torch.rsqrt(variance + EPSILON / weight[0].numel())
         x = _convolve(x, weight)
-        return filtered_activation(x, scale * GAIN, self.bias * GAIN, next_styles, self.filters, self.clamp)
+        x, magnitude = filtered_activation(x, scale * GAIN, self.bias * GAIN, next_styles, self.filters, self.clamp)
+        return self.maps(x), magnitude
 
 
 class ToImage(_Modulated):
@@ -162,7 +164,15 @@ class Generator(MovableSampler, LatentGenerator):
 
     def map(self, z: Tensor, labels: Tensor | None = None, truncation: float | Tensor = 1.0) -> Tensor:
         w = self.mapping(z, labels)
-        return (w + (truncation - 1) * (w - self.mapping.get_buffer("w_avg")))[:, None].expand(-1, self.num_ws, -1)
+        if isinstance(truncation, Tensor) or truncation != 1:
+            mean = self.mean_style(labels) if self.mean_style else self.mapping.get_buffer("w_avg")
+            w = w + (truncation - 1) * (w - mean)
+        return w[:, None].expand(-1, self.num_ws, -1)
+
+    def feature_layers(self) -> list[FeatureLayer]:
+        return [
+            FeatureLayer(layer.maps, len(layer.bias)) for layer in self.synthesis.layers if isinstance(layer, Layer)
+        ]
 
     def style_weights(self) -> list[tuple[int, Tensor]]:
         return list(enumerate((layer.affine.weight for layer in self.synthesis.layers[:-1]), 1))
