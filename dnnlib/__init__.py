@@ -1,1 +1,1 @@
-"""Building blocks that know nothing of GANs. Private: use the `steadygan` package."""
+"""Building blocks that know nothing of GANs. Internal: use the `steadygan` package."""

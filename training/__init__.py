@@ -1,1 +1,1 @@
-"""The trainer's internals. Private: use the `steadygan` package."""
+"""The trainer's internals. Internal: use the `steadygan` package."""

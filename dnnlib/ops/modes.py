@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -64,9 +64,13 @@ def channels_last(tensor: Tensor) -> Tensor:
 
 
 def input_gradient(output: Tensor, source: Tensor) -> Tensor:
-    """The differentiable gradient of `output.sum()`; weight gradients on the way are not computed."""
+    return input_gradients([output], [source])[0]
+
+
+def input_gradients(outputs: Sequence[Tensor], sources: Sequence[Tensor]) -> tuple[Tensor, ...]:
+    """The differentiable gradients of the sum of all outputs; weight gradients on the way are not computed."""
     with _switched("inputs_only"):
-        return torch.autograd.grad(output.sum(), source, create_graph=True)[0]
+        return torch.autograd.grad([output.sum() for output in outputs], sources, create_graph=True)
 
 
 def wants_weight_gradients() -> bool:

@@ -73,24 +73,32 @@ def two_pictures(network, outdir, *flags):
     assert first.shape == (16, 16, 3) and (first != second).any()
 
 
-def test_the_two_changes_to_a_gan_take_under_40_lines_each():
+def test_changes_to_a_gan_take_few_lines():
     assert all(len(EXAMPLES[name].splitlines()) < 40 for name in ("relativistic", "patch_critic"))
+    assert all(len(EXAMPLES[name].splitlines()) < 25 for name in ("lecam", "r2"))
 
 
-@pytest.mark.parametrize("name", ["relativistic", "patch_critic", "vae"])
+@pytest.mark.parametrize(
+    "name",
+    ["lecam", "patch_critic", "vae", *(pytest.param(name, marks=pytest.mark.slow) for name in ("relativistic", "r2"))],
+)
 def test_an_example_splits_resumes_and_generates(name, tiny_zip, tmp_path):
     options = example_options(name, tiny_zip, tmp_path)
     whole = run(**options)
     first, *_, last = map(tensors_of, snapshots_in(whole))
-    own = [key for key in first if key.startswith(("critic_", "encoder", "G.plugin"))]
+    own = [key for key in first if key.startswith(("critic_", "encoder", "G.plugin", "penalty_"))]
     assert [key for key in own if first[key].equal(last[key])] == []
     if name != "vae":
-        plain = tensors_of(run(**options | {"cfg": "auto", "set": options["set"] | {"loss.pl_weight": 2 * bool(own)}}))
+        plain = tensors_of(
+            run(**options | {"cfg": "auto", "set": options["set"] | {"loss.pl_weight": 2 * (name != "relativistic")}})
+        )
         assert not plain["G.mapping.fc0.weight"].equal(last["G.mapping.fc0.weight"])
     assert largest_difference(run(**options | {"batch_gpu": 4}), whole) < 1e-9
 
     plugins._loaded.clear()
-    with pytest.raises(SteadyGANError, match=r"needs the plug-in '(relativistic|patch-critic|vae)'.*--plugin=FILE"):
+    with pytest.raises(
+        SteadyGANError, match=r"needs the plug-in '(relativistic|patch-critic|vae|lecam|r2)'.*--plugin=FILE"
+    ):
         run(resume=snapshots_in(whole)[1])
     refused = cli("generate", f"--network={whole}", "--seeds=0", "--class=0", f"--outdir={tmp_path / 'alone'}")
     assert ("--plugin=FILE" in refused.output) == (name == "vae") == bool(refused.exit_code)
@@ -104,7 +112,7 @@ def test_an_example_splits_resumes_and_generates(name, tiny_zip, tmp_path):
     "case", [pytest.param(c, id=c.cfg, marks=() if c.cfg in QUICK else pytest.mark.slow) for c in GANS]
 )
 @pytest.mark.parametrize("aug", ["ada", "diffaugment"])
-def test_any_gan_takes_an_augmentation_a_paired_loss_and_a_critic(case, aug, tmp_path):
+def test_any_gan_takes_an_augmentation_a_paired_loss_a_critic_and_penalties(case, aug, tmp_path):
     for module in case.needs:
         pytest.importorskip(module)
     data = case.data(tmp_path)
@@ -114,12 +122,15 @@ def test_any_gan_takes_an_augmentation_a_paired_loss_and_a_critic(case, aug, tmp
 
     # Without a squared term the loss would ignore D's last bias, whose gradient would be rounding noise.
     loss = "PairedLoss(lambda real, fake: F.softplus(fake - real) + real.square() / 9, loss.generator)"
-    flags["cfg"] = written(tmp_path, f"'mine', {case.cfg!r}, loss={loss}, critics={{'patch': PatchCritic}}")
+    parts = "critics={'patch': PatchCritic}, penalties=[LeCam(0.3), R2(0.5, 2)]"
+    flags["cfg"] = written(tmp_path, f"'mine', {case.cfg!r}, loss={loss}, {parts}")
     whole = run(**flags, batch_gpu=1024)
     first, *_, last = map(tensors_of, snapshots_in(whole))
     moving = [key for key in first if key.startswith("critic_") or re.fullmatch(r"augment\w*\.p", key)]
     assert moving and (aug == "ada") <= any(key.startswith("augment_patch") for key in moving)
     assert not any(first[key].equal(last[key]) for key in moving if key.startswith("critic_"))
+    means = [last[key] for key in last if key.startswith("penalty_lecam")]  # each critic has its own
+    assert len(means) == (4 if case.cfg == "cyclegan" else 2) and not means[0].equal(means[1])
     assert aug != "ada" or all(first[key] != 0.5 for key in moving if key.startswith("augment"))
     assert (
         largest_difference(run(**flags, batch_gpu=1 if case.cfg in ("pix2pix", "cyclegan", "singan") else 4), whole)
@@ -180,6 +191,17 @@ class With(nn.Sequential):
 class Centred(nn.Module):
     def forward(self, x):
         return x - x.mean(0)
+
+
+class Spread(Penalty):
+    def forward(self, scores):
+        return (scores.logits["real"] - scores.logits["real"].mean()).square()
+
+
+class Restless(LeCam):
+    def forward(self, scores):
+        self.update(scores.logits)
+        return super().forward(scores)
 """
 
 
@@ -199,6 +221,12 @@ class Centred(nn.Module):
         ("'mine', critics={'x': nn.Identity()}", "a function from the shape"),
         ("'mine', recipe=VAE", "needs a generator"),
         ("'mine', recipe=int, generator=Decoder", "subclass of steadygan.plugins.Recipe"),
+        ("'mine', penalties=[R2]", "list of Penalty objects"),
+        ("'mine', penalties=[R2(1), R2(2)]", "a class of its own"),
+        ("'mine', penalties=[R2(1, 0)]", "whole interval"),
+        ("'mine', penalties=[R2('1')]", "a number as its weight"),
+        ("'mine', penalties=[Spread()]", "penalty spread lets the samples"),
+        ("'mine', penalties=[Restless(1)]", "penalty restless changes as it runs"),
         (critic("nn.BatchNorm2d(2)"), "critic x changes as it runs"),
         (critic("nn.Dropout()"), "draws random numbers"),
         (critic("Centred()"), "change each other's results"),
@@ -227,7 +255,10 @@ def test_a_private_run_takes_a_critic_but_no_paired_loss(tiny_zip, tmp_path):
     private = {"dp_epsilon": 10, "precision": "fp32"}
     with pytest.raises(SteadyGANError, match="cannot have a paired loss"):
         run(**example_options("relativistic", tiny_zip, tmp_path) | private)
-    folder = run(**example_options("patch_critic", tiny_zip, tmp_path) | private)
+    with pytest.raises(SteadyGANError, match="cannot have the penalty lecam"):
+        run(**example_options("lecam", tiny_zip, tmp_path) | private)
+    path = written(tmp_path, "'mine', critics={'patch': PatchCritic}, penalties=[R2(0.5, 2)]")
+    folder = run(**example_options("patch_critic", tiny_zip, tmp_path) | private | {"cfg": path})
     first, *_, last = map(tensors_of, snapshots_in(folder))
     assert not first["critic_patch.layers.0.weight"].equal(last["critic_patch.layers.0.weight"])
     assert "real" not in (folder / "stats.jsonl").read_text()

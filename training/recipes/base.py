@@ -1,17 +1,19 @@
 """What recipes share: their settings, a generator with its average, and a GAN's critics."""
 
+import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from dnnlib.adam import Adam
 from dnnlib.devices import Placement
 from dnnlib.errors import SteadyGANError
-from dnnlib.randomness import generator
+from dnnlib.randomness import Drawn, Draws, generator
 from dnnlib.settings import setting
 from training.augment.ada import HIGH_P
 from training.augment.augmentation import Augmentation, AugmentConfig, Mode
@@ -21,6 +23,7 @@ from training.engine.cells import Cells
 from training.engine.config import RunConfig
 from training.engine.model import SavedModel, restore
 from training.engine.phase import Phase
+from training.engine.policy import PrivateRunConfig
 from training.engine.progress import Progress
 from training.engine.recipe import Recipe
 from training.networks.interfaces import SamplingOptions
@@ -28,7 +31,9 @@ from training.networks.layers import init_weights
 from training.networks.projected import CriticConfig, CriticProjector, Heads
 from training.recipes.gan import Critic, Generator, Objective, ProjectedCritic
 from training.recipes.losses import Loss, LossName, PairedLoss
-from training.recipes.plugins import Factory, Plugin, PluginGenerator, check_per_sample
+from training.recipes.penalties import Drift, Gradient, Penalty
+from training.recipes.plugins import Factory, Plugin, PluginGenerator, check_penalty, check_per_sample
+from training.recipes.private import PrivateObjective
 
 Module = TypeVar("Module", bound=nn.Module)
 NORM_GROUP_SETTING = "--set=norm.group"
@@ -82,6 +87,10 @@ class LossConfig:
         """Whether adding a constant to all logits leaves D's loss as it is."""
         return self.kind == "wgan" and not self.drift
 
+    @property
+    def penalties(self) -> list[Penalty]:
+        return [Gradient(self.gradient_penalty), Drift(self.drift)]
+
 
 @dataclass(frozen=True)
 class OptionalAugmentConfig(AugmentConfig):
@@ -98,6 +107,31 @@ class GANConfig(RunConfig):
     augment: OptionalAugmentConfig = OptionalAugmentConfig()
     diffaugment: DiffAugmentConfig = DiffAugmentConfig()
     critic: CriticConfig = CriticConfig()
+
+
+@dataclass(frozen=True)
+class PerSampleGANConfig(AveragedConfig, GANConfig, PrivateRunConfig):
+    """Of a GAN whose D can judge each picture alone, so that it can train privately."""
+
+
+@dataclass(frozen=True)
+class _WithInput:
+    """A phase's `draw`. Unlike closures, two of these are equal, which the draws that are made early rely on."""
+
+    draw: Callable[[Draws], Drawn]
+    name: str
+    values: tuple[float, ...]
+    shape: tuple[int, ...]
+
+    def __call__(self, draws: Draws) -> Drawn:
+        return self.draw(draws) | {self.name: np.tile(self.values, draws.count).reshape(draws.count, *self.shape)}
+
+
+def with_input(phase: Phase, name: str, value: float | np.ndarray) -> Phase:
+    """Gives each sample a schedule's value as a draw, so that the loss stays the same function from step to step."""
+    constant = name, tuple(np.ravel(value).astype(float)), np.shape(value)
+    records = phase.records and replace(phase.records, draw=_WithInput(phase.records.draw, *constant))
+    return replace(phase, draw=_WithInput(phase.draw, *constant), records=records)
 
 
 def ema_decay(step_images: int, images_seen: int, half_life_kimg: float, ramp: float) -> float:
@@ -207,10 +241,14 @@ class GAN(Generative):
 
     replaceable: ClassVar[tuple[str, ...]] = ("generator", "D")  # by a plug-in, beside the loss
     keeps_ada_state = False  # even while ADA is off
+    is_lazy = False  # whether it lists `lazy_phases`; if not, every penalty is in D's own loss
 
     def __init__(self, config: Any, shape: DataShape, placement: Placement) -> None:
         super().__init__(config, shape, placement)
         self._adaptive: dict[str, Augmentation] = {}
+        self._objective_class = Objective
+        if isinstance(config, PrivateRunConfig) and config.is_private:
+            self._objective_class, self.is_lazy = PrivateObjective, False
         own = self.plugin.critics.get("D")
         self.D: Any = self._add_critic("D", own) if own else self.add_blank("D", self.make_discriminator)
 
@@ -244,18 +282,15 @@ class GAN(Generative):
         loss: Loss | PairedLoss,
         G: Generator | None = None,
         critics: Sequence[Critic] | None = None,
+        penalties: Sequence[Penalty] = (),
+        suffix: str = "",  # tells the state of one objective's penalties from another's
         **options: Any,
     ) -> Objective:
-        """By default of this recipe's G and D, at the data's size. A plug-in's loss wins."""
+        """By default of this recipe's G and D, at the data's size. A plug-in's loss wins; its penalties add."""
         critics = critics or [Critic(self.D, self.add_augmentation()), *self.further_critics()]
         options.setdefault("shape", self.shape)
-        return Objective(G or self.G, self.plugin.loss or loss, critics, **options)
-
-    @classmethod
-    def private_settings(cls, config: Any) -> dict[str, tuple[Any, str]]:
-        if config.augment.mode != "ada":
-            return {}
-        return {"augment.mode": ("fixed", f"ADA steers p by D's view of the reals; p stays {config.augment.p:g}")}
+        critics = [replace(critic, penalties=self._penalties(critic, penalties, suffix)) for critic in critics]
+        return self._objective_class(G or self.G, self.plugin.loss or loss, critics, **options)
 
     def steering(self) -> list[float]:
         return [augmentation.probability for augmentation in self._adaptive.values()]
@@ -275,8 +310,25 @@ class GAN(Generative):
     def transfer_tensors(self, source: SavedModel) -> dict[str, Tensor | None]:
         """Running state belongs to the source's data, and a pretrained critic to the source's backbone."""
         values = super().transfer_tensors(source)
-        own = "augment", "path_length.", "pools.", "pretrained", "critic_pretrained"
+        own = "augment", "path_length.", "pools.", "penalty_", "pretrained", "critic_pretrained"
         return {name: value for name, value in values.items() if not name.startswith(own)}
+
+    def _penalties(self, critic: Critic, own: Sequence[Penalty], suffix: str) -> list[Penalty]:
+        """This critic's copies. A plug-in's penalty replaces the recipe's of the same name."""
+        if self.placement.device.type == "meta":  # while a run is planned
+            for penalty in self.plugin.penalties:
+                check_penalty(penalty, self.shape)
+        copies = []
+        for penalty in {penalty.name: penalty for penalty in (*own, *self.plugin.penalties)}.values():
+            if not penalty.weight or (penalty.differentiates and not critic.has_gradient_penalties):
+                continue
+            key = "_".join(filter(None, ("penalty", penalty.name, critic.name))) + suffix
+            made: Any = self.modules[key] if key in self.modules else copy.deepcopy(penalty)  # stages share it
+            if made.state_dict():
+                self.modules[key] = made
+            made.interval = penalty.interval if self.is_lazy else None
+            copies.append(made.to(self.placement.device, self.placement.dtype))
+        return copies
 
     def _add_critic(self, name: str, make: Factory) -> nn.Module:
         shape = self.shape

@@ -133,6 +133,7 @@ class CycleGAN(GAN):
                 LOSSES["lsgan"].with_halved_D(),
                 PooledTranslation(self.G.into(domain), getattr(pools, domain, None), self._jitter),
                 [Critic(self.D[domain], self.add_augmentation(domain)), *self.further_critics(f"_{domain}")],
+                suffix=f"_{domain}",
                 G_follows=("Dmain",),
             )
             for domain in OTHER

@@ -13,7 +13,6 @@ from dnnlib.settings import setting
 from training.data.shape import DataShape
 from training.engine.limits import MAX_CHANNELS, MAX_LATENT, MAX_UPDATES
 from training.engine.phase import Observed, Outcome, Phase
-from training.engine.privacy.config import PrivateRunConfig
 from training.engine.progress import Progress
 from training.networks.blocks import Design
 from training.networks.layers import Init
@@ -22,9 +21,8 @@ from training.recipes.base import (
     GAN,
     NORM_GROUP_SETTING,
     AdamConfig,
-    AveragedConfig,
-    GANConfig,
     NormConfig,
+    PerSampleGANConfig,
 )
 from training.recipes.losses import LOSSES
 
@@ -57,7 +55,7 @@ class PaceConfig:
 
 
 @dataclass(frozen=True)
-class DPGANConfig(AveragedConfig, GANConfig, PrivateRunConfig):
+class DPGANConfig(PerSampleGANConfig):
     generator: GeneratorConfig = GeneratorConfig()
     discriminator: DiscriminatorConfig = DiscriminatorConfig()
     norm: NormConfig = NormConfig()
@@ -113,10 +111,7 @@ class DPGAN(GAN):
         group = config.norm.group if config.generator.norm == "batch" else 1
         groups = {"group": group, "group_setting": NORM_GROUP_SETTING}
         self._Gmain = objective.generator_phase(G, batch, loss=self._generator_loss, after=self._after_Gmain, **groups)
-        if config.is_private:
-            self._Dmain = objective.private_critic_phase(D, batch, **groups)
-        else:
-            self._Dmain = objective.critic_phase(D, batch, weight=0.5, **groups)  # as in a private run
+        self._Dmain = objective.critic_phase(D, batch, weight=0.5, **groups)  # an open run too, to compare with
 
     @classmethod
     def make_generator(cls, config: DPGANConfig, shape: DataShape, low_dtype: torch.dtype | None) -> nn.Module:

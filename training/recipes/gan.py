@@ -1,4 +1,4 @@
-"""The one GAN objective, open or private: a generator, a loss, and a list of critics.
+"""The one GAN objective: a generator, a loss, and a list of critics with their penalties.
 
 It makes the phases Gmain, Dmain and Dreg. Their order, groups and frequency are each recipe's to choose.
 """
@@ -8,19 +8,20 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Protocol
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from dnnlib.errors import SteadyGANError
+from dnnlib.devices import like
+from dnnlib.ops.modes import input_gradients
 from dnnlib.optimizer import Optimizer
 from dnnlib.randomness import Drawn, Draws, Inputs, prefixed, under
 from training.augment.augmentation import Augmentation
 from training.data.shape import DataShape
-from training.engine.phase import FAKE_LABELS, REALS, Observed, Outcome, Phase, Records, unchanged
+from training.engine.phase import FAKE_LABELS, REALS, Observed, Outcome, Phase, Read, unchanged
 from training.networks.layers import advance_spectral_norms
 from training.networks.projected import Projector
-from training.recipes.losses import Loss, PairedLoss, drift_penalty, gradient_penalty, per_sample, r1_penalty
+from training.recipes.losses import Loss, PairedLoss, per_sample
+from training.recipes.penalties import SIDES, Penalty, Scores, penalty_figures, sides_of, watched
 
 
 class Generator(Protocol):
@@ -35,32 +36,61 @@ class Generator(Protocol):
 
 @dataclass(frozen=True)
 class Critic:
-    """An augmentation and a D. A side is "real" or "fake"."""
+    """An augmentation, a D and its penalties. A side is "real" or "fake"."""
 
     D: nn.Module
     augmentation: Augmentation
     name: str = ""  # keys its draws and statistics; a GAN's own critic has none
+    penalties: Sequence[Penalty] = ()
     has_gradient_penalties: ClassVar[bool] = True
 
     def draw(self, draws: Draws, side: str, shape: DataShape) -> Drawn:
         return prefixed(self.key(side), self.augmentation.draw(draws.within(self.key(side)), shape))
 
     def view(self, images: Tensor, labels: Tensor, inputs: Inputs, side: str) -> Inputs:
-        """All that `judge` needs. No trained weight has a part in it, so a private run can prepare it ahead."""
+        """All that `judge` needs. No trained weight may have a part in it."""
         return {"images": self.augmentation(images, under(self.key(side), inputs)), "labels": labels}
 
     def judge(self, view: Inputs) -> Tensor:
         return self.D(view["images"], view["labels"])
 
-    def judge_both(self, fake: Inputs, real: Inputs) -> Sequence[Tensor]:
+    def logits(self, pictures: Inputs, inputs: Inputs) -> dict[str, Tensor]:
+        """By side, as the pictures are."""
+        views = [self.view(images, _labels(inputs, side), inputs, side) for side, images in pictures.items()]
         of_each: Any = getattr(self.D, "of_each", None)  # one pass, where D knows how
-        if of_each is None:
-            return self.judge(fake), self.judge(real)
-        return of_each([fake["images"], real["images"]], [fake["labels"], real["labels"]])
+        if of_each and len(views) > 1:
+            each = of_each([view["images"] for view in views], [view["labels"] for view in views])
+        else:
+            each = map(self.judge, views)
+        return dict(zip(pictures, each, strict=True))
 
-    def judge_real(self, inputs: Inputs, images: Tensor) -> Tensor:
-        """Penalties differentiate this, augmentation and all."""
-        return self.judge(self.view(images, inputs["real_labels"], inputs, "real"))
+    def scores(self, pictures: Inputs, inputs: Inputs, penalties: Sequence[Penalty]) -> Scores:
+        """One pass gives the logits and the gradients of all sides at which a penalty wants one."""
+        wanted = {side for penalty in penalties for side in penalty.gradient_at}
+        sources = {side: watched(images) for side, images in pictures.items() if side in wanted}
+        logits = self.logits(sources, inputs)
+        gradients = input_gradients([*map(per_sample, logits.values())], [*sources.values()]) if sources else ()
+        logits |= self.logits({side: images for side, images in pictures.items() if side not in wanted}, inputs)
+
+        def judge(images: Tensor) -> Tensor:
+            return self.logits({"real": images}, inputs)["real"]
+
+        return Scores(pictures, logits, dict(zip(sources, gradients, strict=True)), judge, inputs)
+
+    def observations(self, logits: Inputs, real_scores: Tensor) -> dict[str, Tensor]:
+        """What `update` needs."""
+        observed = {"real_signs": per_sample(real_scores.sign())}
+        if any(penalty.has_state for penalty in self.penalties):
+            observed |= {f"logits/{side}": per_sample(values) for side, values in logits.items()}
+        return {self.key(name): values for name, values in observed.items()}
+
+    def update(self, observed: Observed) -> None:
+        advance_spectral_norms(self.D)
+        if self.key("real_signs") in observed:
+            self.augmentation.observe(observed[self.key("real_signs")])
+        for penalty in (penalty for penalty in self.penalties if penalty.has_state):
+            weight = next(self.D.parameters())
+            penalty.update({side: like(observed[self.key(f"logits/{side}")], weight) for side in SIDES})
 
     def key(self, name: str) -> str:
         return f"{self.name}/{name}" if self.name else name
@@ -98,31 +128,19 @@ class ProjectedCritic(Critic):
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """Its losses are sums over the critics."""
+    """Its losses are sums over the critics. The `options` of a phase replace its fields."""
 
     G: Generator
     loss: Loss | PairedLoss
     critics: Sequence[Critic]
     shape: DataShape  # of the pictures that the critics see
     G_follows: tuple[str, ...] = ()  # the phases after which G's running state moves
-    prepare: Callable[[Inputs], Inputs] = unchanged  # of an open run's phases
-    gamma: float = 0.0  # twice the weight of R1
-    has_r1_and_r2: bool = False  # whether an open Dmain itself has R1, and the same penalty at its fakes
-    logits_are_relative: bool = False  # statistics and ADA then go by each one's lead over its partner
-    gradient_penalty: float = 0.0
-    penalty_per_pixel: bool = False
-    drift: float = 0.0
+    prepare: Callable[[Inputs], Inputs] = unchanged
+    shown: Callable[[Inputs], Inputs] = unchanged  # from logits by side to what statistics and ADA go by
 
     @property
     def is_paired(self) -> bool:
         return isinstance(self.loss, PairedLoss)
-
-    def at(self, gamma: float, p: float) -> "Objective":
-        """For drawing one step of a schedule. The draws take both values to the unchanged losses."""
-        critics = [replace(critic, augmentation=critic.augmentation.at(p)) for critic in self.critics]
-        return replace(self, gamma=gamma, critics=critics)
-
-    # `options` replace fields of the Phase.
 
     def generator_phase(self, optimizer: Optimizer, batch: int, **options: Any) -> Phase:
         reads, after = (REALS if self.is_paired else FAKE_LABELS,), self.G.update if "Gmain" in self.G_follows else None
@@ -130,172 +148,105 @@ class Objective:
         return replace(phase, prepare=self.prepare, **options)
 
     def critic_phase(self, optimizer: Optimizer, batch: int, **options: Any) -> Phase:
-        reads = (REALS,) if self.is_paired or self.gradient_penalty else (FAKE_LABELS, REALS)
+        reads = _reads(SIDES, self.is_paired, penalties_of(self.critics))
         phase = Phase("Dmain", optimizer, batch, self.draw_critics, self.critic_loss, reads, after=self.after_critics)
         return replace(phase, prepare=self.prepare, counts_images=True, **options)
 
-    def r1_phase(self, optimizer: Optimizer, batch: int, **options: Any) -> Phase:
-        draw = partial(self._draw_sides, ("real",))
-        return Phase("Dreg", optimizer, batch, draw, self._r1_loss, (REALS,), prepare=self.prepare, **options)
-
-    def private_critic_phase(self, optimizer: Optimizer, batch: int, **options: Any) -> Phase:
-        """Fakes and reals apart, with R1 inside each real's own loss."""
-        if not isinstance(self.loss, Loss):
-            raise SteadyGANError("A private run judges reals and fakes apart, so it cannot have a paired loss.")
-        return Phase(
-            "Dmain",
-            optimizer,
-            batch,
-            self.draw_generator,
-            partial(self._private_fake_loss, self.loss),
-            (FAKE_LABELS,),
-            weight=0.5,  # the mean over as many fakes as expected reals
-            counts_images=True,
-            prepare=self._view_fakes,
-            records=Records(
-                partial(self._draw_sides, ("real",)), partial(self._private_real_loss, self.loss), self._view_reals
-            ),
-            after=self._update_networks,
-            **options,
-        )
+    def draw(self, sides: Sequence[str], penalties: Sequence[Penalty], draws: Draws) -> Drawn:
+        each = [self.G.draw(draws)] if "fake" in sides else []
+        each += [critic.draw(draws, side, self.shape) for critic in self.critics for side in sides]
+        each += [prefixed(f"penalty/{penalty.name}", penalty.draw(draws, self.shape)) for penalty in penalties]
+        return {name: values for drawn in each for name, values in drawn.items()}
 
     def draw_generator(self, draws: Draws) -> Drawn:
-        return self.G.draw(draws) | self._draw_sides(("fake", "real") if self.is_paired else ("fake",), draws)
+        return self.draw(SIDES if self.is_paired else ("fake",), (), draws)
 
     def draw_critics(self, draws: Draws) -> Drawn:
-        drawn = self.G.draw(draws) | self._draw_sides(("fake", "real"), draws)
-        if self.has_r1_and_r2:
-            drawn["gamma"] = np.full(draws.count, self.gamma)
-        return drawn | {"blend": draws.uniform("blend")} if self.gradient_penalty else drawn
+        return self.draw(SIDES, penalties_of(self.critics), draws)
+
+    def fakes(self, inputs: Inputs, phase: str) -> tuple[Tensor, Inputs]:
+        fakes, observations = self.G.fakes(inputs, _labels(inputs, "fake"))
+        return fakes, observations if phase in self.G_follows else {}
 
     def generator_loss(self, inputs: Inputs) -> Outcome:
-        fakes, observations = self._fakes(inputs, "Gmain")
+        fakes, observations = self.fakes(inputs, "Gmain")
         return replace(self.adversarial(fakes, inputs), observations=observations)
 
     def adversarial(self, fakes: Tensor, inputs: Inputs) -> Outcome:
         """G's loss on these fakes."""
         outcomes = []
         for critic in self.critics:
-            fake = critic.judge(critic.view(fakes, _fake_labels(inputs), inputs, "fake"))
-            if isinstance(self.loss, PairedLoss):
-                real = critic.judge_real(inputs, inputs["real"])
-                loss = per_sample(self.loss.generator(real, fake))
-                fake, _ = self._scores(fake, real)
-            else:
-                loss = per_sample(self.loss.generator(fake))
-            outcomes.append(critic.outcome(loss, {"G/loss": loss}, fake=fake))
-        return _summed(outcomes)
+            logits = critic.logits({"fake": fakes}, inputs)  # apart from the reals, which need no backward pass
+            logits |= critic.logits({"real": inputs["real"]}, inputs) if self.is_paired else {}
+            loss = per_sample(self.loss.generator(*reversed(logits.values())))
+            outcomes.append(critic.outcome(loss, {"G/loss": loss}, fake=self.shown(logits)["fake"]))
+        return summed(outcomes)
 
     def critic_loss(self, inputs: Inputs) -> Outcome:
         with torch.no_grad():
-            fakes, observations = self._fakes(inputs, "Dmain")
-        return _summed((self._critic_loss(critic, fakes, inputs) for critic in self.critics), observations)
+            fakes, observations = self.fakes(inputs, "Dmain")
+        outcomes = []
+        for critic in self.critics:
+            penalties = penalties_of([critic])
+            scores = critic.scores({"fake": fakes, "real": inputs["real"]}, inputs, penalties)
+            loss = per_sample(self.loss.discriminator(scores.logits["real"], scores.logits["fake"]))
+            figures, shown = penalty_figures(penalties, scores), self.shown(scores.logits)
+            outcome = critic.outcome(loss + figures["D/reg"] if figures else loss, {"D/loss": loss} | figures, **shown)
+            outcomes.append(replace(outcome, observations=critic.observations(scores.logits, shown["real"])))
+        return summed(outcomes, observations)
 
     def after_critics(self, observed: Observed) -> None:
-        self._update_networks(observed)
-        for critic in self.critics:
-            critic.augmentation.observe(observed[critic.key("real_signs")])
-
-    def _draw_sides(self, sides: Sequence[str], draws: Draws) -> Drawn:
-        each = [critic.draw(draws, side, self.shape) for critic in self.critics for side in sides]
-        return {name: values for drawn in each for name, values in drawn.items()}
-
-    def _fakes(self, inputs: Inputs, phase: str) -> tuple[Tensor, Inputs]:
-        fakes, observations = self.G.fakes(inputs, _fake_labels(inputs))
-        return fakes, observations if phase in self.G_follows else {}
-
-    def _critic_loss(self, critic: Critic, fakes: Tensor, inputs: Inputs) -> Outcome:
-        reals = inputs["real"]
-        penalties = None
-        if self.has_r1_and_r2 and critic.has_gradient_penalties:
-            # One pass gives both logits and both gradients. [2N]: the fakes, then the reals.
-            penalties, logits = r1_penalty(
-                lambda both: torch.cat(_judge_pairs(critic, inputs, *both.chunk(2))), torch.cat([fakes, reals])
-            )
-            fake, real = logits.chunk(2)
-        else:
-            fake, real = _judge_pairs(critic, inputs, fakes, reals)
-        loss = per_sample(self.loss.discriminator(real, fake))
-        figures = {"D/loss": loss}
-        if penalties is not None:
-            r2, r1 = penalties.chunk(2)
-            figures |= {"r1_penalty": r1, "r2_penalty": r2, "D/reg": (r1 + r2) * (inputs["gamma"] / 2)}
-            loss = loss + figures["D/reg"]
-        if self.gradient_penalty and critic.has_gradient_penalties:
-            figures["gradient_penalty"] = gradient_penalty(
-                partial(critic.judge_real, inputs), reals, fakes, inputs["blend"], per_pixel=self.penalty_per_pixel
-            )
-            loss = loss + self.gradient_penalty * figures["gradient_penalty"]
-        if self.drift:
-            loss = loss + self.drift * drift_penalty(real, fake)
-        fake, real = self._scores(fake, real)
-        signs = {critic.key("real_signs"): per_sample(real.sign())}
-        return replace(critic.outcome(loss, figures, fake=fake, real=real), observations=signs)
-
-    def _scores(self, fake: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
-        return (fake - real, real - fake) if self.logits_are_relative and self.is_paired else (fake, real)
-
-    def _r1_loss(self, inputs: Inputs) -> Outcome:
-        outcomes = []
-        for critic in (critic for critic in self.critics if critic.has_gradient_penalties):
-            penalty, real = r1_penalty(partial(critic.judge_real, inputs), inputs["real"])
-            loss = penalty * (self.gamma / 2)
-            outcomes.append(critic.outcome(loss, {"r1_penalty": penalty, "D/reg": loss}, real=real))
-        return _summed(outcomes)
-
-    def _update_networks(self, observed: Observed) -> None:
         if "Dmain" in self.G_follows:
             self.G.update(observed)
         for critic in self.critics:
-            advance_spectral_norms(critic.D)
-
-    def _views(self, images: Tensor, inputs: Inputs, side: str) -> Inputs:
-        return {
-            f"{critic.key('view')}/{name}": values
-            for critic in self.critics
-            for name, values in critic.view(images, inputs[f"{side}_labels"], inputs, side).items()
-        }
-
-    def _view_fakes(self, inputs: Inputs) -> Inputs:
-        fakes, observations = self._fakes(inputs, "Dmain")
-        return {**self._views(fakes, inputs, "fake"), **prefixed("observed", observations)}
-
-    def _view_reals(self, inputs: Inputs) -> Inputs:
-        return self._views(inputs["real"], inputs, "real")
-
-    def _private_fake_loss(self, loss: Loss, views: Inputs) -> Outcome:
-        outcomes = []
-        for critic in self.critics:
-            fake = critic.judge(under(critic.key("view"), views))
-            half = per_sample(loss.fake(fake))
-            outcomes.append(critic.outcome(half, {"D/loss": half}, fake=fake))
-        return _summed(outcomes, under("observed", views))
-
-    def _private_real_loss(self, loss: Loss, views: Inputs) -> Outcome:
-        def of(critic: Critic) -> Outcome:
-            view = under(critic.key("view"), views)
-            if not self.gamma or not critic.has_gradient_penalties:
-                return Outcome(per_sample(loss.real(critic.judge(view))))
-            penalty, real = r1_penalty(lambda x: critic.judge({**view, "images": x}), view["images"], in_vmap=True)
-            return Outcome(per_sample(loss.real(real)) + penalty * (self.gamma / 2))
-
-        return _summed(map(of, self.critics))
+            critic.update(observed)
 
 
-def _fake_labels(inputs: Inputs) -> Tensor:
-    """A phase that sets each real against a fake reads no labels for the fakes: the two must be of one class."""
-    return inputs["fake_labels" if "fake_labels" in inputs else "real_labels"]
+def lazy_phases(objective: Objective, optimizer: Optimizer, batch: int, **options: Any) -> list[Phase]:
+    """The penalties of one interval share a phase. The first is named Dreg, and others after their interval: Dreg8."""
+    intervals = dict.fromkeys(penalty.interval for critic in objective.critics for penalty in critic.penalties)
+    phases: list[Phase] = []
+    for interval in filter(None, intervals):
+        penalties = penalties_of(objective.critics, interval)
+        name, sides = f"Dreg{interval if phases else ''}", sides_of(penalties)
+        draw, loss = partial(objective.draw, sides, penalties), partial(_lazy_loss, objective, interval, sides)
+        phase = Phase(name, optimizer, batch, draw, loss, _reads(sides, False, penalties), prepare=objective.prepare)
+        phases.append(replace(phase, every=interval, weight=interval, **options))
+    return phases
 
 
-def _judge_pairs(critic: Critic, inputs: Inputs, fakes: Tensor, reals: Tensor) -> list[Tensor]:
-    fake = critic.view(fakes, _fake_labels(inputs), inputs, "fake")
-    return list(critic.judge_both(fake, critic.view(reals, inputs["real_labels"], inputs, "real")))
+def _lazy_loss(objective: Objective, interval: int, sides: Sequence[str], inputs: Inputs) -> Outcome:
+    with torch.no_grad():
+        pictures = {side: inputs["real"] if side == "real" else objective.fakes(inputs, "Dreg")[0] for side in sides}
+    outcomes = []
+    for critic in objective.critics:
+        if penalties := penalties_of([critic], interval):
+            scores = critic.scores(pictures, inputs, penalties)
+            figures = penalty_figures(penalties, scores)
+            outcomes.append(critic.outcome(figures["D/reg"], figures, **scores.logits))
+    return summed(outcomes)
 
 
-def _summed(outcomes: Iterable[Outcome], observations: Inputs | None = None) -> Outcome:
+def penalties_of(critics: Sequence[Critic], interval: int | None = None) -> list[Penalty]:
+    """By default those in D's own loss."""
+    return [penalty for critic in critics for penalty in critic.penalties if penalty.interval == interval]
+
+
+def summed(outcomes: Iterable[Outcome], observations: Inputs | None = None) -> Outcome:
     first, *rest = each = list(outcomes)
     return Outcome(
         sum((outcome.loss for outcome in rest), first.loss),
         {name: values for outcome in each for name, values in outcome.statistics.items()},
         {name: values for outcome in each for name, values in outcome.observations.items()} | dict(observations or {}),
     )
+
+
+def _reads(sides: Sequence[str], is_paired: bool, penalties: Sequence[Penalty]) -> tuple[Read, ...]:
+    """A phase that sets each real against a fake reads no labels for the fakes: the two must be of one class."""
+    if is_paired or any(penalty.is_paired for penalty in penalties):
+        return (REALS,)
+    return tuple(REALS if side == "real" else FAKE_LABELS for side in sides)
+
+
+def _labels(inputs: Inputs, side: str) -> Tensor:
+    return inputs["fake_labels" if side == "fake" and "fake_labels" in inputs else "real_labels"]

@@ -1,4 +1,4 @@
-"""Adversarial losses and penalties. Logits are [N], or [N, ...] for patches."""
+"""Adversarial losses. Logits are [N], or [N, ...] for patches."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,8 +11,6 @@ from torch import Tensor
 from dnnlib.ops.modes import input_gradient
 
 LossName = Literal["vanilla", "lsgan", "wgan", "hinge"]
-Judge = Callable[[Tensor], Tensor]  # images to logits
-_EPSILON = 1e-12  # keeps the root's derivative finite at 0
 
 
 @dataclass(frozen=True)
@@ -52,30 +50,7 @@ def per_sample(values: Tensor) -> Tensor:
     return values.flatten(1).mean(1) if values.ndim > 1 else values
 
 
-def _watched(images: Tensor) -> Tensor:
-    """To differentiate by. A view, since the benchmark's FLOP counter fails on a module whose input is a leaf."""
-    return images.detach().requires_grad_().view_as(images)
-
-
-def r1_penalty(judge: Judge, reals: Tensor, *, in_vmap: bool = False) -> tuple[Tensor, Tensor]:
+def r1_penalty(judge: Callable[[Tensor], Tensor], reals: Tensor) -> tuple[Tensor, Tensor]:
     """|∇D|² at each real, and its logits."""
-    if in_vmap:  # which has no `autograd.grad`
-        logits, pull_back = torch.func.vjp(judge, reals)[:2]
-        (gradient,) = pull_back(torch.ones_like(logits) / logits[0].numel())
-    else:
-        reals = _watched(reals)
-        logits = judge(reals)
-        gradient = input_gradient(per_sample(logits), reals)
-    return gradient.square().sum((1, 2, 3)), logits
-
-
-def gradient_penalty(judge: Judge, reals: Tensor, fakes: Tensor, blend: Tensor, *, per_pixel: bool = False) -> Tensor:
-    """(|∇D| − 1)² between each real and its fake. blend: [N] in 0 … 1."""
-    between = _watched(reals.lerp(fakes, blend[:, None, None, None]))
-    squares = input_gradient(judge(between), between).square().sum(1 if per_pixel else (1, 2, 3))
-    return per_sample(((squares + _EPSILON).sqrt() - 1).square())
-
-
-def drift_penalty(real: Tensor, fake: Tensor) -> Tensor:
-    """Keeps logits near 0, where the Wasserstein loss would let them wander."""
-    return per_sample(real.square() + fake.square())
+    logits = judge(reals := reals.detach().requires_grad_())
+    return input_gradient(per_sample(logits), reals).square().sum((1, 2, 3)), logits

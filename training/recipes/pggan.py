@@ -26,6 +26,7 @@ from training.recipes.base import (
     AveragedConfig,
     GANConfig,
     LossConfig,
+    with_input,
 )
 from training.recipes.gan import Critic
 from training.recipes.losses import LOSSES, LossName
@@ -114,12 +115,7 @@ def reals_at_stage(reals: Tensor, halvings: int, fade: Tensor | None) -> Tensor:
 
 
 def with_fade(phase: Phase, fade: float) -> Phase:
-    """The weight comes in as a draw, so the loss stays the same function throughout a fade."""
-
-    def draw(draws: Draws) -> Drawn:
-        return phase.draw(draws) | {FADE: np.full((draws.count, 1, 1, 1), fade)}
-
-    return replace(phase, draw=draw) if fade < 1 else phase
+    return with_input(phase, FADE, np.full((1, 1, 1), fade)) if fade < 1 else phase
 
 
 @dataclass(frozen=True)
@@ -230,10 +226,9 @@ class PGGAN(GAN):
             LOSSES[loss.kind],
             StageGenerator(self.G, stage),
             critics,
+            loss.penalties,
             shape=replace(self.shape, width=width, height=height),
             prepare=shrink_reals,
-            gradient_penalty=loss.gradient_penalty,
-            drift=loss.drift,
         )
         batch, lr_scale = (
             config.training.batch or of_stage(config.growth.batches, stage),

@@ -1,8 +1,10 @@
 """What a plug-in is, where it is found, and the checks that keep it within the engine's promises."""
 
+import copy
 import hashlib
 import importlib.metadata
 import importlib.util
+import math
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -15,10 +17,12 @@ import torch
 from torch import Tensor, nn
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.randomness import Draws
 from training.data.shape import DataShape
 from training.engine.recipe import Recipe
 from training.networks.interfaces import LatentGenerator
 from training.recipes.losses import Loss, PairedLoss
+from training.recipes.penalties import SIDES, Penalty, Scores
 
 ENTRY_POINTS = "steadygan.plugins"
 T = TypeVar("T")
@@ -35,6 +39,7 @@ class Plugin:
     critics: Mapping[str, Factory] = field(default_factory=dict)  # beside the GAN's own, which one named "D" replaces
     generator: Factory | None = None
     recipe: type[Recipe] | None = None  # in place of the GAN
+    penalties: Sequence[Penalty] = ()  # beside the GAN's own, of which one with the same name is replaced
 
     def __post_init__(self) -> None:
         for part in ("settings", "critics"):
@@ -50,10 +55,14 @@ class Plugin:
                 )
         if "pretrained" in self.critics:
             raise SteadyGANError("The critic that critic.backbone adds is named pretrained. Give yours another name.")
-        if self.recipe and (self.loss or self.critics or not self.generator):
+        if self.recipe and (self.loss or self.critics or self.penalties or not self.generator):
             raise SteadyGANError(
-                f"The plug-in {self.name} has a recipe, so it needs a generator, and no loss or critic."
+                f"The plug-in {self.name} has a recipe, so it needs a generator, and no loss, critic or penalty."
             )
+        if not isinstance(self.penalties, Sequence) or not all(isinstance(one, Penalty) for one in self.penalties):
+            raise SteadyGANError("The penalties of a plug-in must be a list of Penalty objects, such as [R2(0.5)].")
+        if len({penalty.name for penalty in self.penalties}) < len(self.penalties):
+            raise SteadyGANError("A penalty is named after its class, so each of a plug-in's needs a class of its own.")
         if self.loss is not None:
             if not isinstance(self.loss, Loss | PairedLoss):
                 raise SteadyGANError(f"The loss of the plug-in {self.name} must be a Loss or a PairedLoss.")
@@ -81,9 +90,12 @@ class PluginGenerator(LatentGenerator):
 
 
 @torch.no_grad()
-def check_per_sample(what: str, function: Callable[..., Tensor], batch: Sequence[Tensor]) -> None:
+def check_per_sample(
+    what: str, function: Callable[..., Tensor], batch: Sequence[Tensor], owner: nn.Module | None = None
+) -> None:
     """Whatever mixes samples, draws or keeps state would make a run depend on its split."""
-    state = function.state_dict() if isinstance(function, nn.Module) else {}
+    module = function if owner is None else owner
+    state = module.state_dict() if isinstance(module, nn.Module) else {}
     before, random = {name: tensor.clone() for name, tensor in state.items()}, torch.get_rng_state()
     whole = function(*batch)
     if not isinstance(whole, Tensor) or whole.shape[:1] != batch[0].shape[:1]:
@@ -97,6 +109,36 @@ def check_per_sample(what: str, function: Callable[..., Tensor], batch: Sequence
     else:
         return
     raise SteadyGANError(f"{what} {problem}.")
+
+
+def check_penalty(penalty: Penalty, shape: DataShape) -> None:
+    """Tries a copy on three made-up samples."""
+    what, penalty = f"The plug-in's penalty {penalty.name}", copy.deepcopy(penalty).float()
+    if not penalty.sides or not set(penalty.gradient_at) <= set(penalty.sides) <= set(SIDES):
+        raise SteadyGANError(f'{what} needs sides among ("real", "fake"), and gradient_at among its sides.')
+    if not isinstance(penalty.weight, int | float) or not math.isfinite(penalty.weight):
+        raise SteadyGANError(f"{what} needs a number as its weight, not {penalty.weight!r:.60}.")
+    if penalty.interval is not None and not (isinstance(penalty.interval, int) and penalty.interval >= 1):
+        raise SteadyGANError(f"{what} needs a whole interval of 1 or more, or None, not {penalty.interval!r:.60}.")
+    if any(weight.requires_grad for weight in penalty.parameters()):
+        raise SteadyGANError(f"{what} has parameters, which nothing would train. Keep its state in buffers.")
+    draws, size = Draws(("check",), 3), (shape.channels, shape.height, shape.width)
+    drawn = {name: torch.as_tensor(values).float() for name, values in penalty.draw(draws, shape).items()}
+    made_up = [torch.from_numpy(draws.normal(side, *size)).float() for side in penalty.sides]
+
+    def judge(images: Tensor) -> Tensor:
+        return 9 * images.flatten(1)[:, :4].sin().mean(1)
+
+    @torch.enable_grad()
+    def loss(*batch: Tensor) -> Tensor:
+        pictures = dict(zip(penalty.sides, batch, strict=False))
+        logits = {side: judge(images) for side, images in pictures.items()}
+        gradients = {side: pictures[side].cos() for side in penalty.gradient_at}
+        return penalty(
+            Scores(pictures, logits, gradients, judge, dict(zip(drawn, batch[len(pictures) :], strict=True)))
+        )
+
+    check_per_sample(what, loss, [*made_up, *drawn.values()], penalty)
 
 
 def load_plugin(path: Path) -> Plugin:

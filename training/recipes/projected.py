@@ -1,7 +1,6 @@
 """Projected GAN (Sauer et al., 2021), with the generator of FastGAN or of StyleGAN2."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +12,6 @@ from training.augment.augmentation import Mode
 from training.data.shape import DataShape
 from training.data.training_set import TrainingSet
 from training.engine.model import SavedModel
-from training.engine.privacy.config import PrivateRunConfig
 from training.networks.fastgan import FastGAN, GeneratorConfig
 from training.networks.pretrained.backbone import TRANSFERRED
 from training.networks.projected import DiscriminatorConfig, Heads, Projector
@@ -22,10 +20,9 @@ from training.networks.stylegan2.transfer import transferred
 from training.recipes.base import (
     GAN,
     NORM_GROUP_SETTING,
-    AveragedConfig,
-    GANConfig,
     NormConfig,
     OptionalAugmentConfig,
+    PerSampleGANConfig,
     check_doubles_to,
 )
 from training.recipes.gan import ProjectedCritic
@@ -43,7 +40,7 @@ class AugmentConfig(OptionalAugmentConfig):
 
 
 @dataclass(frozen=True)
-class ProjectedConfig(AveragedConfig, GANConfig, PrivateRunConfig):
+class ProjectedConfig(PerSampleGANConfig):
     generator: GeneratorConfig = GeneratorConfig()
     discriminator: DiscriminatorConfig = DiscriminatorConfig()
     norm: NormConfig = NormConfig()
@@ -64,13 +61,12 @@ class Projected(GAN):
 
         critics = [ProjectedCritic(self.D, self.add_augmentation(), projector=self.projector), *self.further_critics()]
         objective = self.objective(LOSSES["hinge"], critics=critics, G_follows=("Gmain",))
-        critic_phase = objective.private_critic_phase if config.is_private else objective.critic_phase
         has_batch_norm = isinstance(self.G, FastGAN) or config.discriminator.norm == "batch"
         batch = config.training.batch
         groups = {"group": config.norm.group if has_batch_norm else 1, "group_setting": NORM_GROUP_SETTING}
         self.fixed_phases = [
             objective.generator_phase(self.adam("G", self.G, config.generator.lr, BETAS), batch, **groups),
-            critic_phase(self.adam("D", self.D, config.discriminator.lr, BETAS), batch, **groups),
+            objective.critic_phase(self.adam("D", self.D, config.discriminator.lr, BETAS), batch, **groups),
         ]
 
     @classmethod
@@ -89,11 +85,6 @@ class Projected(GAN):
     @classmethod
     def derive(cls, config: ProjectedConfig, shape: DataShape) -> Settings:
         return {"ema.half_life_kimg": 10 * config.training.batch / 32}
-
-    @classmethod
-    def private_settings(cls, config: ProjectedConfig) -> dict[str, tuple[Any, str]]:
-        reason = "batch norm in D's heads lets one picture alter the others' gradients"
-        return {"discriminator.norm": ("group", reason), **super().private_settings(config)}
 
     def initialise(self) -> None:
         seed, weights = self.config.training.seed, self.config.discriminator.backbone_weights

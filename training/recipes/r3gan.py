@@ -1,24 +1,27 @@
 """R3GAN: each real meets one fake, both have a gradient penalty at every step, and five values follow one cosine."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from dnnlib.devices import Placement
-from dnnlib.randomness import Drawn, Draws
+from dnnlib.randomness import Drawn, Draws, Inputs
 from dnnlib.settings import Settings, as_settings, build, setting
 from training.augment.augmentation import ScheduledAugmentConfig
 from training.data.shape import DataShape
 from training.engine.model import SavedModel
-from training.engine.phase import Phase
+from training.engine.phase import Phase, unchanged
 from training.engine.progress import Progress
 from training.networks.r3gan import Discriminator, Generator, GeneratorConfig, NetworkConfig, transferred
 from training.recipes.base import GAN, AveragedConfig, GANConfig, ema_decay
 from training.recipes.gan import Objective
-from training.recipes.losses import RELATIVISTIC
+from training.recipes.losses import RELATIVISTIC, Loss
+from training.recipes.penalties import R1, R2
 
 BURN_IN_SHARE, HALF_LIFE_SHARE = 0.2, 0.02  # of --kimg
 
@@ -89,12 +92,23 @@ def values_at(config: R3GANConfig, images: int) -> Values:
 class DrawAt:
     """A phase's `draw`. Unlike closures, two of these are equal, which the draws that are made early rely on."""
 
-    draw: Callable[[Objective, Draws], Drawn]
     objective: Objective
+    phase: str
+    weights: tuple[str, ...]  # the inputs that follow gamma
     values: Values
 
     def __call__(self, draws: Draws) -> Drawn:
-        return self.draw(self.objective.at(self.values.gamma, self.values.p), draws)
+        critics = [replace(one, augmentation=one.augmentation.at(self.values.p)) for one in self.objective.critics]
+        now = replace(self.objective, critics=critics)
+        if self.phase == "Gmain":
+            return now.draw_generator(draws)
+        weight = np.full(draws.count, self.values.gamma / 2)
+        return now.draw_critics(draws) | dict.fromkeys(self.weights, weight)
+
+
+def leads(logits: Inputs) -> Inputs:
+    """A relativistic loss leaves the logits' level free, so statistics and ADA go by the lead over the partner."""
+    return {"fake": logits["fake"] - logits["real"], "real": logits["real"] - logits["fake"]}
 
 
 class R3GAN(GAN):
@@ -105,7 +119,12 @@ class R3GAN(GAN):
         super().__init__(config, shape, placement)
         self.follows_length = None in (config.schedule.burn_in_kimg, config.ema.half_life_kimg)
         gamma, batch, betas = config.loss.gamma, config.training.batch, (0.0, config.adam.beta2)
-        self._objective = self.objective(RELATIVISTIC, gamma=gamma, has_r1_and_r2=gamma > 0, logits_are_relative=True)
+        penalties, replaced = [R1(gamma / 2), R2(gamma / 2)], {penalty.name for penalty in self.plugin.penalties}
+        self._weights_by_gamma = tuple(
+            f"penalty/{one.name}/weight" for one in penalties if gamma and one.name not in replaced
+        )
+        shown = unchanged if isinstance(self.plugin.loss, Loss) else leads
+        self._objective = self.objective(RELATIVISTIC, penalties=penalties, shown=shown)
         self.fixed_phases = [
             self._objective.critic_phase(self.adam("D", self.D, config.discriminator.lr, betas), batch),
             self._objective.generator_phase(self.adam("G", self.G, config.generator.lr, betas), batch),
@@ -131,9 +150,10 @@ class R3GAN(GAN):
 
     def phases(self, progress: Progress) -> Sequence[Phase]:
         now = values_at(self.config, progress.images)
+        options: dict[str, Any] = {"lr_scale": now.lr_scale, "betas": (0.0, now.beta2)}
         return [
-            replace(phase, draw=DrawAt(draw, self._objective, now), lr_scale=now.lr_scale, betas=(0.0, now.beta2))
-            for phase, draw in zip(self.fixed_phases, (Objective.draw_critics, Objective.draw_generator), strict=True)
+            replace(phase, draw=DrawAt(self._objective, phase.name, self._weights_by_gamma, now), **options)
+            for phase in self.fixed_phases
         ]
 
     def average_decay(self, before: Progress, after: Progress) -> float:

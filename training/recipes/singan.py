@@ -36,6 +36,7 @@ from training.recipes.base import (
 )
 from training.recipes.gan import Critic
 from training.recipes.losses import LOSSES
+from training.recipes.penalties import Gradient
 
 BETAS, SLOW_LR_SCALE = (0.5, 0.999), 0.1
 
@@ -193,10 +194,9 @@ class SinGAN(GAN):
             LOSSES["wgan"],
             ScaleGenerator(self.G, self.G.sizes[: scale + 1]),
             critics,
+            [Gradient(config.loss.penalty_weight, per_pixel=True)],
             shape=replace(self.shape, width=width, height=height),
             prepare=add_picture,
-            gradient_penalty=config.loss.penalty_weight,
-            penalty_per_pixel=True,
         )
         G = self.adam(f"G{scale}", self.G.refiners[scale], config.generator.lr, BETAS)
         D = self.adam(f"D{scale}", critics[0].D, config.discriminator.lr, BETAS)

@@ -95,9 +95,7 @@ class Static(GAN):
                 "Use --set=discriminator.norm=layer (or none), or --set=loss.gradient_penalty=0."
             )
         super().__init__(config, shape, placement)
-        objective = self.objective(
-            LOSSES[loss.kind], G_follows=("Dmain", "Gmain"), gradient_penalty=loss.gradient_penalty, drift=loss.drift
-        )
+        objective = self.objective(LOSSES[loss.kind], penalties=loss.penalties, G_follows=("Dmain", "Gmain"))
         batch, betas = config.training.batch, (config.adam.beta1, config.adam.beta2)
         groups = {"group": config.norm.group if "batch" in (G.norm, D.norm) else 1, "group_setting": NORM_GROUP_SETTING}
         self.fixed_phases = [

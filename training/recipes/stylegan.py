@@ -15,8 +15,9 @@ from training.networks.interfaces import LatentGenerator
 from training.networks.stylegan2.discriminator import Discriminator
 from training.networks.stylegan2.transfer import transferred
 from training.recipes.base import GAN, check_doubles_to
-from training.recipes.gan import Critic
+from training.recipes.gan import Critic, lazy_phases
 from training.recipes.losses import LOSSES
+from training.recipes.penalties import R1
 
 
 @dataclass(frozen=True)
@@ -26,20 +27,12 @@ class R1Config:
 
 
 class StyleGAN(GAN):
-    has_fused_ops = keeps_ada_state = True
+    has_fused_ops = keeps_ada_state = is_lazy = True
 
     def make_discriminator(self) -> nn.Module:
         if self.config.discriminator.doublings is None:
             check_doubles_to(self.shape, "StyleGAN2")
         return Discriminator(self.config.discriminator, self.shape, self.placement.activation_dtype)
-
-    @classmethod
-    def private_settings(cls, config: Any) -> dict[str, tuple[Any, str]]:
-        return {
-            "discriminator.mbstd_group": (1, "minibatch stddev lets one picture change the others' gradients"),
-            "loss.r1_interval": (1, "R1 joins each real picture's own loss, before clipping"),
-            **super().private_settings(config),
-        }
 
     @classmethod
     def run_name(cls, config: Any) -> str:
@@ -60,30 +53,24 @@ class StyleGAN(GAN):
         """`G_interval` is that of G's regulariser, if it has one."""
         self._freeze(self.config.discriminator.freezed)
         self._lazy_adam("G", self.config.generator.lr, G_interval)
-        self._lazy_adam("D", self.config.discriminator.lr, self.config.loss.r1_interval if self._has_Dreg else None)
+        has_Dreg = self.is_lazy and self.config.loss.gamma > 0
+        self._lazy_adam("D", self.config.discriminator.lr, self.config.loss.r1_interval if has_Dreg else None)
 
     def adversarial_phases(
         self, G: LatentGenerator, critics: Sequence[Critic], prepare: Callable[[Inputs], Inputs] = unchanged
     ) -> list[Phase]:
         """Gmain, Dmain and any Dreg."""
         batch, loss, adam = self.config.training.batch, self.config.loss, self.optimizers
+        r1 = R1(loss.gamma / 2, loss.r1_interval)
         objective = self.objective(
-            LOSSES["vanilla"], G, critics, shape=G.shape, G_follows=("Dmain",), prepare=prepare, gamma=loss.gamma
+            LOSSES["vanilla"], G, critics, [r1], shape=G.shape, G_follows=("Dmain",), prepare=prepare
         )
         groups = {"group": self.config.discriminator.mbstd_group, "group_setting": "--mbstd-group"}
-        phases = [objective.generator_phase(adam["G"], batch, **groups)]
-        if self.config.is_private:
-            return [*phases, objective.private_critic_phase(adam["D"], batch)]
-        phases.append(objective.critic_phase(adam["D"], batch, **groups))
-        if self._has_Dreg:
-            phases.append(
-                objective.r1_phase(adam["D"], batch, every=loss.r1_interval, weight=loss.r1_interval, **groups)
-            )
-        return phases
-
-    @property
-    def _has_Dreg(self) -> bool:
-        return self.config.loss.gamma > 0 and not self.config.is_private
+        return [
+            objective.generator_phase(adam["G"], batch, **groups),
+            objective.critic_phase(adam["D"], batch, **groups),
+            *lazy_phases(objective, adam["D"], batch, **groups),
+        ]
 
     def _freeze(self, count: int) -> None:
         layers = self.D.freezable_layers() if isinstance(self.D, Discriminator) else []

@@ -19,12 +19,11 @@ from training.data.shape import DataShape
 from training.engine.cells import Cells
 from training.engine.model import SavedModel
 from training.engine.phase import FAKE_LABELS, Observed, Outcome, Phase, unchanged
-from training.engine.privacy.config import PrivateRunConfig
 from training.engine.progress import Progress
 from training.networks import mspie
 from training.networks.stylegan2.discriminator import DiscriminatorConfig
 from training.networks.stylegan2.generator import Generator, GeneratorConfig
-from training.recipes.base import AveragedConfig, GANConfig, check_doubles_to
+from training.recipes.base import PerSampleGANConfig, check_doubles_to
 from training.recipes.gan import Critic
 from training.recipes.stylegan import R1Config, StyleGAN
 
@@ -38,7 +37,7 @@ class LossConfig(R1Config):
 
 
 @dataclass(frozen=True)
-class StyleGAN2Config(AveragedConfig, GANConfig, PrivateRunConfig):
+class StyleGAN2Config(PerSampleGANConfig):
     generator: GeneratorConfig = GeneratorConfig()
     discriminator: DiscriminatorConfig = DiscriminatorConfig()
     loss: LossConfig = LossConfig()
@@ -148,10 +147,6 @@ class MSPIE(StyleGAN2):
 
     def make_discriminator(self) -> nn.Module:
         return mspie.PooledDiscriminator(self.config.discriminator, self.sizes.base, self.placement.activation_dtype)
-
-    @classmethod
-    def private_settings(cls, config: Any) -> dict[str, tuple[Any, str]]:
-        raise SteadyGANError("MS-PIE has no private mode. Leave out --dp-epsilon, or use --cfg=stylegan2.")
 
     @classmethod
     def load_generator(cls, config: Any, model: SavedModel) -> mspie.MultiScaleSampler:

@@ -1,29 +1,27 @@
 """StyleGAN3: the alias-free generator, with no mixing or path length, and a blur that fades in front of D."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from dnnlib.devices import Placement
-from dnnlib.randomness import Drawn, Draws, Inputs
+from dnnlib.randomness import Inputs
 from dnnlib.settings import Settings, setting
 from training.augment.augmentation import AugmentConfig
 from training.augment.blur import blur, blur_taps
 from training.data.shape import DataShape
 from training.engine.model import SavedModel
 from training.engine.phase import Phase
-from training.engine.privacy.config import PrivateRunConfig
 from training.engine.progress import Progress
 from training.networks.stylegan2.discriminator import DiscriminatorConfig
 from training.networks.stylegan2.transfer import transferred
 from training.networks.stylegan3.config import GeneratorConfig
 from training.networks.stylegan3.generator import Generator
-from training.recipes.base import AveragedConfig, GANConfig, check_doubles_to
+from training.recipes.base import PerSampleGANConfig, check_doubles_to, with_input
 from training.recipes.gan import Critic
 from training.recipes.stylegan import R1Config, StyleGAN
 
@@ -35,7 +33,7 @@ class BlurConfig:
 
 
 @dataclass(frozen=True)
-class StyleGAN3Config(AveragedConfig, GANConfig, PrivateRunConfig):
+class StyleGAN3Config(PerSampleGANConfig):
     generator: GeneratorConfig = GeneratorConfig()
     discriminator: DiscriminatorConfig = DiscriminatorConfig()
     loss: R1Config = R1Config()
@@ -46,18 +44,6 @@ class StyleGAN3Config(AveragedConfig, GANConfig, PrivateRunConfig):
 class BlurredCritic(Critic):
     def view(self, images: Tensor, labels: Tensor, inputs: Inputs, side: str) -> Inputs:
         return super().view(blur(images, inputs["blur"]) if "blur" in inputs else images, labels, inputs, side)
-
-
-@dataclass(frozen=True)
-class WithBlur:
-    """A phase's `draw`. Unlike closures, two of these are equal, which the draws that are made early rely on."""
-
-    draw: Callable[[Draws], Drawn]
-    sigma: float
-    widest: float
-
-    def __call__(self, draws: Draws) -> Drawn:
-        return self.draw(draws) | {"blur": np.tile(blur_taps(self.sigma, self.widest), (draws.count, 1))}
 
 
 class StyleGAN3(StyleGAN):
@@ -88,14 +74,7 @@ class StyleGAN3(StyleGAN):
         sigma, widest = self._sigma(progress), self.config.blur.sigma
         if 3 * sigma < 1:  # a single tap
             return self.fixed_phases
-        return [
-            replace(
-                phase,
-                draw=WithBlur(phase.draw, sigma, widest),
-                records=phase.records and replace(phase.records, draw=WithBlur(phase.records.draw, sigma, widest)),
-            )
-            for phase in self.fixed_phases
-        ]
+        return [with_input(phase, "blur", blur_taps(sigma, widest)) for phase in self.fixed_phases]
 
     def progress_stats(self, progress: Progress) -> dict[str, float]:
         blurred = {"Progress/blur_sigma": self._sigma(progress)} if self.config.blur.sigma else {}

@@ -2,7 +2,6 @@
 
 import math
 import statistics
-import tempfile
 import time
 import zipfile
 from collections import defaultdict
@@ -19,12 +18,11 @@ from dnnlib.devices import Placement, describe, synchronize
 from dnnlib.distributed.group import ProcessGroup
 from dnnlib.distributed.launch import run_processes
 from dnnlib.errors import SteadyGANError
-from dnnlib.files import remove_folder
+from dnnlib.files import scratch_folder
 from dnnlib.memory import GIB, forget_device_peak, peak_device_bytes, peak_resident_bytes
 from dnnlib.ops.modes import widened
 from dnnlib.randomness import generator
 from dnnlib.settings import keys_of
-from training.data.archives import close_archives_in
 from training.data.convert.destination import encode_plain_png, format_manifest
 from training.data.convert.options import parse_resolution
 from training.data.labels import Labels
@@ -92,11 +90,9 @@ def measure(workload: str, given: Mapping[str, Any], seconds: float) -> Measurem
     if not 0 <= seconds <= MAX_SECONDS:
         raise SteadyGANError(f"--seconds must be from 0 to {MAX_SECONDS:,}, not {seconds:g}.")
     options = workload_options(workload, given)
-    folder = Path(tempfile.mkdtemp(prefix="steadygan-"))
-    try:
+    with scratch_folder() as folder:
         plan = plan_workload(options, folder)
-        if not plan.policy.allows("times"):
-            raise SteadyGANError("A private run cannot be timed: its steps would go uncounted, and their times leak.")
+        plan.policy.require("benchmark")
         cycle = _cycle_steps(plan.build_recipe().phases(plan.progress))
         if cycle > MAX_CYCLE_STEPS:
             raise SteadyGANError(
@@ -105,9 +101,6 @@ def measure(workload: str, given: Mapping[str, Any], seconds: float) -> Measurem
             )
         work = with_plugin(plan.recipe, partial(_measure, workload, plan, seconds))
         return run_processes(plan.execution.gpus, work, always_spawn=True)
-    finally:
-        close_archives_in(folder)
-        remove_folder(folder)
 
 
 def _measure(workload: str, plan: Plan, seconds: float, group: ProcessGroup) -> Measurement:

@@ -63,7 +63,8 @@ def test_the_schedule_reaches_adam_the_loss_and_the_average():
     assert (D.name, G.name) == ("Dmain", "Gmain")
     assert [phase.optimizer.lr * phase.lr_scale for phase in (D, G)] == pytest.approx([0.000625, 0.00125])
     assert D.betas == G.betas == pytest.approx((0, 0.945))
-    assert drawn_at(recipe, 10_000)["gamma"] == pytest.approx([2.2] * 8)
+    for name in ("r1", "r2"):
+        assert drawn_at(recipe, 10_000)[f"penalty/{name}/weight"] == pytest.approx([2.2 / 2] * 8)
     assert recipe.average_decay(halfway, Progress(images=10_500)) == pytest.approx(0.5**0.5)
     assert recipe.average_decay(Progress(), Progress(images=500)) == 0
     assert recipe.progress_stats(halfway)["Progress/augment"] == pytest.approx(0.15)

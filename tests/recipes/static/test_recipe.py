@@ -12,16 +12,22 @@ from training.engine.model import SavedModel
 from training.engine.progress import Progress, schedule
 from training.networks.interfaces import LatentGenerator, SamplingOptions
 from training.recipes.base import LossConfig
-from training.recipes.gan import Critic, Objective
+from training.recipes.gan import Critic, Objective, lazy_phases
 from training.recipes.losses import LOSSES, PairedLoss
+from training.recipes.penalties import R1, R2, Drift
 
 SHAPE = DataShape(16, 16, 3)
 
 
-def linear_objective(config, loss=None, critics=1):
+def linear_objective(config, loss=None, critics=1, further=()):
     """Pictures have four pixels. Reals are all 1, fakes all 0.25, and D is 2 × their sum: its gradient has length 4."""
     labels = {"real_labels": one_hot([0], 2), "fake_labels": one_hot([1], 2)}
-    inputs = {"z": normal(1, 1), "real": torch.ones(1, 1, 2, 2), "blend": torch.tensor([0.3])} | labels
+    inputs = {
+        "z": normal(1, 1),
+        "real": torch.ones(1, 1, 2, 2),
+        "penalty/gradient/blend": torch.full((1, 1, 1, 1), 0.3),
+    }
+    inputs |= labels
 
     class Flat(LatentGenerator):
         def forward(self, z, labels):
@@ -32,9 +38,9 @@ def linear_objective(config, loss=None, critics=1):
         def forward(self, pictures, labels):
             return 2 * pictures.sum((1, 2, 3))
 
-    critic = Critic(Sum(), Augmentation(AugmentConfig("noaug"), DiffAugmentConfig()))
-    penalties = {"gradient_penalty": config.gradient_penalty, "drift": config.drift}
-    return Objective(Flat(SHAPE, 1), loss or LOSSES[config.kind], [critic] * critics, SHAPE, **penalties), inputs
+    penalties = [penalty for penalty in (*config.penalties, *further) if penalty.weight]
+    critic = Critic(Sum(), Augmentation(AugmentConfig("noaug"), DiffAugmentConfig()), penalties=penalties)
+    return Objective(Flat(SHAPE, 1), loss or LOSSES[config.kind], [critic] * critics, SHAPE), inputs
 
 
 @pytest.mark.parametrize(
@@ -51,6 +57,20 @@ def test_losses_match_a_hand_calculation(config, of_D, of_G):
     objective, inputs = linear_objective(config)
     assert objective.critic_loss(inputs).loss.item() == pytest.approx(of_D, abs=1e-5)
     assert objective.generator_loss(inputs).loss.item() == pytest.approx(of_G, abs=1e-5)
+
+
+@pytest.mark.parametrize("penalties", [[R1(3)], [R2(3)], [R1(1), R2(2)]])
+def test_zero_centred_penalties_match_a_hand_calculation(penalties):
+    objective, inputs = linear_objective(LossConfig("wgan"), further=penalties)
+    assert objective.critic_loss(inputs).loss.item() == 2 - 8 + 3 * 4**2
+
+
+def test_lazy_penalties_of_one_interval_share_a_phase_and_stay_out_of_the_main_loss():
+    objective, inputs = linear_objective(LossConfig("wgan"), further=[R1(1, 16), Drift(0.5, 4), R2(2, 16)])
+    phases = lazy_phases(objective, None, 1)
+    assert [(phase.name, phase.every, phase.weight) for phase in phases] == [("Dreg", 16, 16), ("Dreg4", 4, 4)]
+    assert [phase.loss(inputs).loss.item() for phase in phases] == [3 * 4**2, 0.5 * (64 + 4)]
+    assert objective.critic_loss(inputs).loss.item() == 2 - 8
 
 
 def test_a_paired_loss_gets_reals_then_fakes_and_critics_add_up():

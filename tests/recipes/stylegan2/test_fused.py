@@ -84,6 +84,7 @@ def test_other_networks(tmp_path, monkeypatch, name, options, device):
 
 @pytest.mark.parametrize("device", FUSED_DEVICES)
 @pytest.mark.parametrize("name", ["Greg", "Dreg"])
-def test_compiled_rounds_use_the_kernels_too(tmp_path, monkeypatch, name, device):
+def test_compiled_rounds_use_the_kernels_too(capsys, tmp_path, monkeypatch, name, device):
     round_ = first_round(make_zip(tmp_path / "a.zip", count=4, size=(8, 8), channels=1), name, device, "fp64", 1)
-    assert_fused_is_stock(round_, 1e-9, monkeypatch, CompiledRounds(pytest.fail))
+    assert_fused_is_stock(round_, 1e-9, monkeypatch, CompiledRounds())
+    assert not capsys.readouterr().err
