@@ -1,16 +1,17 @@
 """`steadygan.train`."""
 
+import contextlib
 import signal
-import tempfile
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from dnnlib.errors import SteadyGANError
+from dnnlib import log
+from dnnlib.files import scratch_folder
 from training.data.convert.objects import saved_dataset
 from training.runs import timed
-from training.runs.plan import DEFAULT_OUTDIR, NO_PRIVATE_OBJECTS
+from training.runs.plan import DEFAULT_OUTDIR
 from training.runs.request import make_request
 
 _DATA_OPTIONS = ("data", "data_b", "val_data", "val_data_b")
@@ -30,12 +31,11 @@ def train(data: Any = None, *, callbacks: Sequence[Any] | None = None, **options
     """
     started, options["data"] = time.monotonic(), data
     objects = {name: options.pop(name) for name in _DATA_OPTIONS if _holds_pictures(options.get(name))}
-    request = make_request(timed.without_time(options))
-    if objects and request.flags.get("dp_epsilon") is not None:
-        raise SteadyGANError(NO_PRIVATE_OBJECTS)
-    with tempfile.TemporaryDirectory() as scratch:
+    with log.holding(), contextlib.ExitStack() as stack:
         if objects:
-            folder = Path(scratch) if request.dry_run else request.outdir or DEFAULT_OUTDIR
+            request = make_request(timed.without_time(options))
+            request.policy.require("arrays")
+            folder = stack.enter_context(scratch_folder()) if request.dry_run else request.outdir or DEFAULT_OUTDIR
             options |= {name: saved_dataset(each, folder) for name, each in objects.items()}
         ending = timed.train(options, () if callbacks is None else callbacks, started)
     if ending.signal:

@@ -176,9 +176,9 @@ def test_more_mistakes(machine, photos, monkeypatch):
     ],
 )
 def test_real_steps_are_timed(photos, tmp_path, monkeypatch, options):
-    monkeypatch.setattr(rule, "LONGEST_RUNG_SECONDS", 0)
+    monkeypatch.setattr(rule, "LONGEST_TIER_SECONDS", 0)
     monkeypatch.setattr(rule, "LONGEST_TRIAL_SECONDS", 0)
-    monkeypatch.setattr(rule, "LADDER", rule.LADDER[:1])
+    monkeypatch.setattr(rule, "TIERS", rule.TIERS[:1])
     given = SMALL | options | {"time": "1d", "kimg": 0.008, "metrics": "none"}
     run = steadygan.train(photos, outdir=tmp_path / "runs", **given)
     assert "16x16 pixels, and 2 steps of 4 pictures at" in (run / "log.txt").read_text()
@@ -187,9 +187,9 @@ def test_real_steps_are_timed(photos, tmp_path, monkeypatch, options):
 
 @pytest.mark.slow
 def test_steps_and_scores_are_timed_on_a_card(photos, tmp_path, monkeypatch):
-    monkeypatch.setattr(rule, "LONGEST_RUNG_SECONDS", 0)
+    monkeypatch.setattr(rule, "LONGEST_TIER_SECONDS", 0)
     monkeypatch.setattr(rule, "LONGEST_TRIAL_SECONDS", 0)
-    monkeypatch.setattr(rule, "LADDER", rule.LADDER[:1])
+    monkeypatch.setattr(rule, "TIERS", rule.TIERS[:1])
     monkeypatch.setattr(trial, "load_network", load_standin)
     with BF16.working("bf16"):
         flags = planned_flags({"data": photos, "time": "300d", "outdir": tmp_path, "batch": 4, "device": "cuda"})

@@ -87,7 +87,7 @@ def test_dry_run_shows_the_options_and_writes_nothing(tiny_zip, tmp_path):
     result = cli(
         "train", f"--data={tiny_zip}", f"--outdir={tmp_path / 'runs'}", "--batch", 16, "--mirror", "-n", "--p=0.5"
     )
-    options, _ = json.JSONDecoder().raw_decode(result.output)
+    options, _ = json.JSONDecoder().raw_decode(result.stdout)
     assert (options["batch_size"], options["settings"]["data.mirror"]) == (16, True)
     assert options["run_dir"].endswith("00000-auto-tiny-gpus1-batch16-gamma0.0032")
     assert "--p has no effect with --aug=ada" in result.output

@@ -9,7 +9,7 @@ import torch
 from dnnlib.devices import choose_device
 from dnnlib.errors import SteadyGANError
 from tests.support import REFERENCE, as_flags, cli, tiny_options
-from training.engine.config import Execution
+from training.engine.execution import Execution
 from training.runs.hardware import process_device, settle_execution
 
 CU130 = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120 compute_120"
@@ -145,9 +145,8 @@ def test_commands_go_on_and_say_it_once(machine, tiny_zip, tmp_path):
     assert [text.count(WARNING) for text in (trained.output, log.read_text(), drawn.stderr)] == [1, 1, 1]
 
 
-def test_fp64_on_a_mac_says_that_it_takes_the_cpu(machine, monkeypatch):
+def test_fp64_on_a_mac_says_that_it_takes_the_cpu(machine, monkeypatch, capsys):
     machine(build=None)
     monkeypatch.setattr("torch.backends.mps.is_available", lambda: True)
-    notes = []
-    settle_execution({"precision": "fp64"}, {}, None, notes.append)
-    assert len(notes) == 1 and WARNING in notes[0]
+    settle_execution({"precision": "fp64"}, {}, None)
+    assert capsys.readouterr().err.count(WARNING) == 1

@@ -9,6 +9,7 @@ import pytest
 import torch
 from PIL import Image
 
+from dnnlib import log
 from dnnlib.errors import SteadyGANError
 from tests.recipes.classifier.tiny import tinted
 from tests.recipes.cyclegan.tiny import CASE as CYCLEGAN
@@ -32,6 +33,13 @@ def pictures(folder, count=8, side=8, seed=0):
 
 def plan(**options):
     return make_plan(make_request(options))
+
+
+def warned(**options):
+    """The plan, and the warnings of planning it."""
+    texts = []
+    with log.listening(lambda message: texts.append(message.text)):
+        return plan(**options), " ".join(texts)
 
 
 def refusal(**options):
@@ -137,7 +145,7 @@ def test_singan_learns_the_new_picture_and_is_not_told_to_transfer(tmp_path):
 def test_a_subset_is_picked_again_and_may_outnumber_the_pictures(flags):
     few, every = (run(**flags | {"subset": subset, "kimg": 0.004}) for subset in (4, 8))
     (flags["data"] / "0.png").unlink()
-    assert "now picks other ones: 4 of 7" in " ".join(plan(resume=few, accept_data=True).notes)
+    assert "now picks other ones: 4 of 7" in warned(resume=few, accept_data=True)[1]
     again = flags | {"subset": 8, "resume": "latest"}
     assert run(**again, accept_data=True) == every
     assert "uses all 7 pictures" in (every / "log.txt").read_text()
@@ -157,8 +165,8 @@ def test_classes_may_be_renamed_but_not_renumbered(tmp_path):
     flags = labelled_mirrored_subset(tmp_path) | {"kimg": 0.004}
     folder = run(**flags)
     renamed, shifted = (tinted(tmp_path / names, [0, 1, 2] * 2, names) for names in ("abx", "bcx"))
-    accepted = plan(resume=folder, data=renamed, accept_data=True)
-    assert accepted.data.shape.class_names == ("a", "b", "x") and "'c' is now 'x'" in " ".join(accepted.notes)
+    accepted, warnings = warned(resume=folder, data=renamed, accept_data=True)
+    assert accepted.data.shape.class_names == ("a", "b", "x") and "'c' is now 'x'" in warnings
     assert "'b' is class 0 there" in refusal(resume=folder, data=shifted, accept_data=True)
 
 
@@ -186,9 +194,9 @@ class TestLatest:
     @pytest.mark.parametrize(("side", "kimg", "cause"), [(16, 0.008, "another shape"), (8, 0.004, "is finished")])
     def test_a_run_that_cannot_or_need_not_go_on_is_left_with_a_warning(self, begun, flags, side, kimg, cause):
         pictures(flags["data"], side=side, seed=1)
-        anew = plan(**flags | {"kimg": kimg}, resume="latest")
+        anew, warnings = warned(**flags | {"kimg": kimg}, resume="latest")
         assert anew.folder is None
-        assert anew.notes[-1].startswith("Warning") and begun.name in anew.notes[-1] and cause in anew.notes[-1]
+        assert begun.name in warnings and cause in warnings
 
 
 class TestPrivate:
@@ -200,7 +208,7 @@ class TestPrivate:
         flags |= {"dp_epsilon": 10, "tick": 0.001, "snap": 1}
         folder = run(**flags)
         snapshots_in(folder)[-1].unlink()
-        assert "Leave it out of a private run" in refusal(resume=folder, accept_data=True)
+        assert "Leave it out" in refusal(resume=folder, accept_data=True)
         (flags["data"] / "0.png").unlink()
         options = json.loads((folder / "training_options.json").read_text())
         options["settings"]["privacy.delta"] = 9e-6  # as in a large set, where it follows the count

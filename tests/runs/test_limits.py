@@ -7,9 +7,10 @@ import pytest
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.memory import GIB
-from dnnlib.settings import SettingError, as_settings, build
+from dnnlib.options import SettingError
+from dnnlib.settings import as_settings, build
 from tests.support import ROOT, cli, tiny_options
-from training.engine.config import Execution
+from training.engine.execution import Execution
 from training.recipes.registry import RECIPES
 from training.runs import benchmark
 from training.runs.launch import make_plan

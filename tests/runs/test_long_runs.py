@@ -8,7 +8,7 @@ import pytest
 from tests.support import run, run_tiny
 from training.engine import folder as run_folder
 from training.engine.logs import append_lines
-from training.engine.privacy.policy import Policy
+from training.engine.policy import Policy
 from training.report.page import ReportWriter
 
 

@@ -9,11 +9,12 @@ import torch
 import steadygan
 from dnnlib.errors import SteadyGANError
 from dnnlib.settings import build, keys_of
-from training.engine.config import Execution
+from training.engine.execution import Execution
 from training.recipes.projected import ProjectedConfig
 from training.runs.launch import make_plan
+from training.runs.options import SETTING_FLAGS
 from training.runs.preset import load_preset
-from training.runs.request import SETTING_FLAGS, make_request
+from training.runs.request import make_request
 
 PATHS = ("data", "data_b", "cfg", "resume", "init_from", "outdir", "trace", "val_data", "val_data_b")
 SWITCHES = ("profile", "dry_run", "accept_data", "fp32", "nhwc")

@@ -54,17 +54,17 @@ def test_the_size_keeps_the_usual_shape_and_does_not_enlarge(side, sizes, expect
     assert is_trainable_size(*expected)
 
 
-def test_the_highest_rung_that_affords_its_steps_wins():
+def test_the_highest_tier_that_affords_its_steps_wins():
     def climb(seconds, kimg=0, fits=1024):
         timed = []
 
-        def measure(rung):
-            timed.append(rung)
-            return Cost((rung.side, rung.side), 32, 0.01 * rung.side) if rung.side <= fits else None
+        def measure(tier):
+            timed.append(tier)
+            return Cost((tier.side, tier.side), 32, 0.01 * tier.side) if tier.side <= fits else None
 
-        return rule.highest_affordable(rule.LADDER, seconds, kimg, measure)[0], len(timed)
+        return rule.highest_affordable(rule.TIERS, seconds, kimg, measure)[0], len(timed)
 
-    first, second, *_, last = rule.LADDER
+    first, second, *_, last = rule.TIERS
     enough = 0.01 * second.side * second.steps / rule.TRAINING_SHARE
     assert climb(10) == (first, 1)
     assert climb(0.99 * enough) == (first, 2)

@@ -111,8 +111,8 @@ def test_a_source_of_another_recipe_names_the_presets_that_fit(tiny_zip):
         make_plan(make_request({"data": tiny_zip, "cfg": "dcgan", "resume": PICKLE}))
 
 
-def test_a_network_that_is_left_out_of_the_file_is_named(tiny_zip, tmp_path):
+def test_a_network_that_is_left_out_of_the_file_is_named(tiny_zip, tmp_path, capsys):
     contents = open_reference(REFERENCE / "ada-grey16.pkl")
     (tmp_path / "odd.pkl").write_bytes(dumps(contents | {"D": contents["G"]}))
-    plan = make_plan(make_request({"data": tiny_zip, "init_from": tmp_path / "odd.pkl", "device": "cpu"}))
-    assert plan.notes[0].startswith("Warning: The file's D is left out")
+    make_plan(make_request({"data": tiny_zip, "init_from": tmp_path / "odd.pkl", "device": "cpu"}))
+    assert capsys.readouterr().err.startswith("Warning: The file's D is left out")

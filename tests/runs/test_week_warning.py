@@ -55,4 +55,4 @@ def test_a_private_run_reveals_no_pace(tiny_zip, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(loop, "_SLOW_SECONDS", 0)
     monkeypatch.setattr(loop, "_WEEK_SECONDS", 0)
     log = log_of(tiny_zip, tmp_path, ticks=3, kimg=0.08, dp_epsilon=10)
-    assert "tick 2" in log and WARNING not in log + capsys.readouterr().out
+    assert "tick 2" in log and WARNING not in log + "".join(capsys.readouterr())

@@ -94,7 +94,7 @@ def test_a_snapshot_that_cannot_be_read_is_left_alone(tiny_zip, tmp_path, monkey
 
     monkeypatch.setattr(run_folder, "read_snapshot", refuse)
     Pruner(folder).prune(1, list)
-    assert len(snapshots_in(folder)) == 2 and "an old snapshot stays" in capsys.readouterr().out
+    assert len(snapshots_in(folder)) == 2 and "an old snapshot stays" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("batch_gpu", "status"), [(8, 0), (1, 1)])

@@ -17,7 +17,7 @@ from dnnlib.distributed.signals import StoppedError
 from dnnlib.log import warn
 from dnnlib.settings import Settings
 from training.data.training_set import TrainingSet
-from training.engine.config import Execution
+from training.engine.execution import Execution
 from training.engine.folder import Pruner, snapshot_name
 from training.engine.grids import REALS, UNTRAINED, Grids, grid_suffix
 from training.engine.logs import Logs, append_lines, format_duration, keep_records, public_output, show_public

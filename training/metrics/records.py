@@ -11,7 +11,7 @@ from typing import Any
 from dnnlib.errors import SteadyGANError
 from dnnlib.images import save_png
 from dnnlib.shell import shell_line
-from training.engine.config import Execution
+from training.engine.execution import Execution
 from training.engine.folder import METRIC_FILES, Ranking, Score, snapshots_in
 from training.engine.logs import append_lines, format_duration, keep_records
 from training.engine.loop import Observer, Run

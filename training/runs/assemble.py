@@ -10,6 +10,7 @@ import torch
 from dnnlib.devices import Placement
 from dnnlib.distributed.group import ProcessGroup
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from dnnlib.memory import is_out_of_memory
 from dnnlib.ops.fused.check import cases, check, filtered_cases
 from dnnlib.ops.modes import fused_kernels
@@ -17,7 +18,6 @@ from dnnlib.settings import Settings
 from dnnlib.switches import tuned
 from training.augment.geometry import warp_case
 from training.engine.model import restore
-from training.engine.privacy.mechanism import Mechanism
 from training.engine.recipe import Recipe
 from training.engine.rounds import first_line, fitting_round_size
 from training.engine.step import Stepper
@@ -44,14 +44,10 @@ def assembled(plan: Plan, group: ProcessGroup, note: Callable[[str], None]) -> I
                 if earlier is None or plan.has_new_data:
                     recipe.init_from_data(plan.data)
             group.copy_from_main(list(recipe.tensors().values()))
-            fused = recipe.has_fused_ops and _wants_fused(plan, recipe, placement, group, note)
+            fused = recipe.has_fused_ops and _wants_fused(plan, recipe, placement, group)
             with fused_kernels(fused):
                 round_size = _stated_round_size(plan) or fitting_round_size(recipe, plan.data, placement, group)
             compiled = execution.compile and _can_compile(device, note)
-        mechanism = None
-        if plan.budget:
-            clip_norm = plan.settings["privacy.clip_norm"]
-            mechanism = Mechanism(plan.budget, clip_norm, plan.data, recipe.modules, placement, group)
         stepper = Stepper(
             recipe,
             plan.data,
@@ -65,7 +61,7 @@ def assembled(plan: Plan, group: ProcessGroup, note: Callable[[str], None]) -> I
             fused=fused,
             compiled=compiled,
             graphed=device.type == "cuda",
-            mechanism=mechanism,
+            mechanism=plan.budget.mechanism(plan.data, recipe.modules, placement, group) if plan.budget else None,
             traced=plan.request.trace is not None,
             workers=loader_workers(execution, device),
             timeout_seconds=execution.timeout,
@@ -132,15 +128,13 @@ def _can_compile(device: torch.device, note: Callable[[str], None]) -> bool:
     try:
         torch.compile(lambda x: x.sin() + 1, dynamic=False)(torch.ones(8, device=device))
     except Exception as error:  # the kinds differ by platform and version
-        note(f"Warning: --compile found no working compiler, so the run goes on without it ({first_line(error)})")
+        warn(f"--compile found no working compiler, so the run goes on without it ({first_line(error)})", public=True)
         return False
     note("Compiling each phase when it first runs; that takes minutes.")
     return True
 
 
-def _wants_fused(
-    plan: Plan, recipe: Recipe, placement: Placement, group: ProcessGroup, note: Callable[[str], None]
-) -> bool:
+def _wants_fused(plan: Plan, recipe: Recipe, placement: Placement, group: ProcessGroup) -> bool:
     """The same on every process. Only `--kernels=fused` on this command line makes a failure an error."""
     asked, device = plan.execution.kernels, placement.device.type
     if plan.earlier and "kernels" not in plan.request.execution:
@@ -154,7 +148,7 @@ def _wants_fused(
     if problem and plan.request.execution.get("kernels") == "fused":
         raise SteadyGANError(f"--kernels=fused cannot run here: {problem}. Use --kernels=stock.")
     if problem:
-        note(f"Warning: the run uses stock ops, which are slower than the fused kernels: {problem}.")
+        warn(f"the run uses stock ops, which are slower than the fused kernels: {problem}.", public=True)
     return not problem
 
 

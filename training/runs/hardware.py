@@ -1,22 +1,20 @@
 """Settling where and how a run executes."""
 
 import dataclasses
-from collections.abc import Callable
 
 import torch
 
 from dnnlib.devices import check_card, choose_device, choose_precision
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import PREFIX, silenced, warn
 from dnnlib.settings import Settings, build
-from training.engine.config import Execution
+from training.engine.execution import Execution
 
 MAX_LOCAL_PROCESSES = 1024  # trainers and their loaders
 LONGEST_WAIT_SECONDS = 2_000_000.0  # systems count a wait's milliseconds in 32 bits
 
 
-def settle_execution(
-    given: Settings, earlier: Settings, launched: int | None, note: Callable[[str], None]
-) -> Execution:
+def settle_execution(given: Settings, earlier: Settings, launched: int | None) -> Execution:
     """`earlier` is a resumed run's; `launched` is the number of processes, if torchrun chose it.
 
     The result names a precision. Its device and workers stay as they were asked for, because a resumed
@@ -25,7 +23,7 @@ def settle_execution(
     execution = build(Execution, earlier | given)
     if execution.precision == "fp64" and execution.device == "mps":
         raise SteadyGANError("Apple's mps device has no fp64: use --device=cpu, or another --precision.")
-    device = device_type(execution, note)
+    device = _chosen_device(execution)
     precision = execution.precision or choose_precision(device)
     if device == "cuda" and precision == "bf16" and choose_precision(device) != "bf16":
         raise SteadyGANError(f"{torch.cuda.get_device_name()} has no bf16. Use --precision=auto.")
@@ -33,7 +31,7 @@ def settle_execution(
     gpus = launched or execution.gpus
     present = torch.cuda.device_count() if device == "cuda" else 1 if device == "mps" else gpus
     if launched and "gpus" in given and execution.gpus != launched:
-        note(f"torchrun started {launched} processes, so --gpus={execution.gpus} is ignored.")
+        warn(f"torchrun started {launched} processes, so --gpus={execution.gpus} is ignored.", public=True)
     if not launched and gpus > present:
         if "gpus" in given:
             raise SteadyGANError(f"--gpus={gpus}, but there are {present} on {device}. Use --gpus={present}.")
@@ -48,11 +46,15 @@ def settle_execution(
     return dataclasses.replace(execution, gpus=gpus, precision=precision, timeout=timeout)  # type: ignore[arg-type]
 
 
-def device_type(execution: Execution, note: Callable[[str], None] = lambda text: None) -> str:
-    """Only planning gives a `note`, so that the processes of a run do not each repeat it."""
-    chosen = choose_device(execution.device, note)
+def device_type(execution: Execution) -> str:
+    with silenced():  # planning has said it all, and the processes of a run would each repeat it
+        return _chosen_device(execution)
+
+
+def _chosen_device(execution: Execution) -> str:
+    chosen = choose_device(execution.device, lambda text: warn(text.removeprefix(PREFIX), public=True))
     if chosen == "mps" and execution.precision == "fp64":
-        note("Apple's mps device has no fp64, so this runs on the CPU.")
+        warn("Apple's mps device has no fp64, so this runs on the CPU.", public=True)
         return "cpu"
     return chosen
 

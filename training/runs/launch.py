@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from dnnlib import log
 from dnnlib.distributed.group import ProcessGroup
 from dnnlib.distributed.launch import new_stop_flag, run_processes
 from dnnlib.distributed.signals import StoppedAtStart, catch_stop_signals
 from dnnlib.distributed.torchrun import join_torchrun, started_by_torchrun
 from dnnlib.errors import SteadyGANError
-from dnnlib.settings import build
-from training.engine.config import Execution
+from training.engine.execution import Execution
 from training.engine.folder import next_folder
 from training.engine.logs import show
 from training.engine.loop import Notify
@@ -27,16 +27,16 @@ from training.runs.privacy import with_budget
 from training.runs.request import Request, naming_flags
 from training.runs.resume import plan_resumed_run
 from training.runs.start import plan_latest_run, plan_new_run
-from training.runs.summary import overview
+from training.runs.summary import overview, warn_of
 from training.runs.transfer import start_values
 from training.runs.worker import Ending, work
 
 
+@log.holding()
 def train(request: Request, callbacks: Any = ()) -> Ending:
     listeners = Callbacks(callbacks)
     if started_by_torchrun():
-        with naming_flags():  # the timeout of a run that is resumed counts only once the plan is known
-            timeout = build(Execution, request.execution).timeout
+        timeout = request.execution.get("timeout", Execution.timeout)  # a resumed run's own is not known yet
         with join_torchrun(timeout) as group, listeners.serving(processes=1) as notify:
             ending = _train(_shared_plan(request, group), group, notify)
     else:
@@ -64,15 +64,16 @@ def make_plan(request: Request, launched: int | None = None) -> Plan:
     subset, dataset = plan.config.data.subset, plan.data.dataset
     if subset and subset > len(dataset) and not plan.earlier:  # a resumed run's data may have shrunk
         raise SteadyGANError(f"--subset={subset} is more than the {len(dataset)} pictures in {dataset.path}.")
-    plan = plan.noting(*check_split(plan))
+    check_split(plan)
     check_limits(plan)
-    plan = with_budget(dataclasses.replace(plan, held_out=open_held_out(plan)))
+    if held_out := open_held_out(plan):
+        plan = dataclasses.replace(plan, held_out=held_out)
+    plan = with_budget(plan)
     metrics = parse_metrics(plan.execution.metrics)  # so that a dry run refuses a wrong name too
     if plan.execution.patience and not first_ranking(metrics):
-        fix = (
-            "A private run has none, so give" if plan.policy.is_private else f"Add --metrics={DEFAULT_RANKING}, or give"
+        raise SteadyGANError(
+            f"--patience needs a metric that ranks snapshots. Add --metrics={DEFAULT_RANKING}, or give --patience=0."
         )
-        raise SteadyGANError(f"--patience needs a metric that ranks snapshots. {fix} --patience=0.")
     return plan
 
 
@@ -153,6 +154,7 @@ def _instead_of_training(plan: Plan, folder: Path) -> list[str]:
         done = f"{plan.weights} has reached {plan.progress.images / 1000:g} kimg, so the run is finished."
         return [*plan.notes, f"{done} To train on, give a higher --kimg."]
     recipe = plan.build_recipe()
+    warn_of(plan, recipe)
     transfer: list[str] = []
     if plan.weights and not plan.earlier:
         _, transfer = start_values(recipe, plan.data.shape, read_network(plan.weights)[1].model)

@@ -1,9 +1,8 @@
 """Everything that is settled, and checked, before a run touches the disk."""
 
 import math
-import re
-from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,17 +12,19 @@ from dnnlib.accumulation import share_of
 from dnnlib.devices import Placement
 from dnnlib.distributed.torchrun import started_by_torchrun
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from dnnlib.memory import GIB, capacity_bytes
 from dnnlib.randomness import Draws, Noise
 from dnnlib.settings import Settings, as_settings, build
 from training.data.layouts import open_layout
 from training.data.shape import PictureSet
-from training.data.training_set import PrivateSet, TrainingSet
-from training.engine.config import Execution, RunConfig
+from training.data.training_set import TrainingSet
+from training.engine.config import RunConfig
+from training.engine.execution import Execution
 from training.engine.model import Source
 from training.engine.phase import Phase
-from training.engine.privacy.mechanism import Budget
-from training.engine.privacy.policy import Policy
+from training.engine.policy import Policy
+from training.engine.privacy.mechanism import Budget, PrivateSet
 from training.engine.progress import Progress
 from training.engine.recipe import Recipe
 from training.engine.snapshot import DataRecord, RunRecord, RunState
@@ -35,10 +36,6 @@ DEFAULT_OUTDIR = Path("runs")
 _META = torch.device("meta")
 MAX_STATE_BYTES = MAX_BATCH_BYTES = 256 * GIB
 _PROCESS_BYTES = 100 << 20  # the least that a further process with PyTorch keeps to itself
-NO_PRIVATE_OBJECTS = (
-    "A private run takes no array or Dataset: it would record the name of their copy, which is a hash of the pictures. "
-    "Make a data set with `steadygan dataset`, and give its path."
-)
 _NARROWER = "Lower --cbase, --cmax, or the size that --set raised."
 _FEWER = "Lower --batch, or the size that --set raised."
 
@@ -64,9 +61,13 @@ class Plan:
     budget: Budget | None = None  # of a private run
     is_exhausted: bool = False  # whether that budget is used up
 
-    @property
+    @cached_property
     def config(self) -> RunConfig:
         return build(recipe_class(self.recipe).config_class, self.settings)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the config, whose class may be that of a plug-in which a new process has yet to load."""
+        return {name: value for name, value in vars(self).items() if name != "config"}
 
     @property
     def policy(self) -> Policy:
@@ -83,7 +84,8 @@ class Plan:
     @property
     def description(self) -> str:
         """The run folder's name, after its number."""
-        own, batch = recipe_class(self.recipe).run_name(self.config), self.config.training.batch
+        batch, gamma = self.config.training.batch, self.settings.get("loss.gamma")
+        own = "" if gamma is None else f"gamma{gamma:g}"
         sizes = f"gpus{self.execution.gpus}-batch{batch}" if batch else f"gpus{self.execution.gpus}"
         return "-".join(filter(None, (self.record.preset, self.data.dataset.name, sizes, own, self.record.desc)))
 
@@ -132,17 +134,14 @@ def data_record(data: TrainingSet, settings: Settings) -> DataRecord:
 def training_set(dataset: PictureSet, config: RunConfig) -> TrainingSet:
     data = config.data
     if Policy.of(as_settings(config)).is_private:
-        if re.fullmatch(r"data-[0-9a-f]{16}", dataset.name):
-            raise SteadyGANError(NO_PRIVATE_OBJECTS)
         return PrivateSet(dataset, cond=data.cond, mirror=data.mirror)
     subset = None if data.subset is None else min(data.subset, len(dataset))  # accepted data may have shrunk
     return TrainingSet(dataset, cond=data.cond, mirror=data.mirror, subset=subset, seed=config.training.seed)
 
 
-def check_split(plan: Plan) -> Iterable[str]:
-    """Gives warnings."""
+def check_split(plan: Plan) -> None:
     limit, processes = plan.execution.batch_gpu, plan.execution.gpus
-    warnings: dict[str, str] = {}
+    warned = set()
     for phase in plan.build_recipe().every_phase():
         group = min(phase.group, phase.batch)
         if limit is not None and limit < group:
@@ -151,13 +150,14 @@ def check_split(plan: Plan) -> Iterable[str]:
                 f"Use --batch-gpu={group} or more, or {phase.group_setting}={limit} (which changes the run)."
             )
         idle = sum(not share_of(phase.batch, phase.group, rank, processes) for rank in range(processes))
-        if idle and phase.group_setting not in warnings:
+        if idle and phase.group_setting not in warned:
+            warned.add(phase.group_setting)
             lower = f"lower {phase.group_setting}, " if group > 1 else ""
-            warnings[phase.group_setting] = (
-                f"Warning: {idle} of {processes} processes get no work in {phase.name}, whose {phase.batch} samples "
-                f"form {processes - idle} group(s). To use them all, {lower}raise --batch, or start fewer."
+            warn(
+                f"{idle} of {processes} processes get no work in {phase.name}, whose {phase.batch} samples "
+                f"form {processes - idle} group(s). To use them all, {lower}raise --batch, or start fewer.",
+                public=True,
             )
-    return warnings.values()
 
 
 def options_of(plan: Plan, folder: Path) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """`--cfg`: a preset's name, a TOML file of the same form, or a plug-in's name."""
 
-import os
 import re
 import tomllib
 from collections import Counter
@@ -10,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.settings import SettingError, Settings, as_settings, build, converted, flatten, is_word
+from dnnlib.options import SettingError, converted, is_word, user_path
+from dnnlib.settings import Settings, as_settings, build, flatten
 from dnnlib.text import decode_text
 from training.data.shape import DataShape
 from training.recipes.plugins import find_plugin, plugin_file
@@ -37,7 +37,7 @@ def preset_names() -> list[str]:
 
 
 def load_preset(cfg: str) -> Preset:
-    path = PRESET_FOLDER / f"{cfg}.toml" if cfg in preset_names() else Path(os.path.expanduser(cfg))  # noqa: PTH111
+    path = PRESET_FOLDER / f"{cfg}.toml" if cfg in preset_names() else user_path(cfg)
     if (plugin_file(cfg) or not path.is_file()) and (plugin := find_plugin(cfg)):
         base = Preset("", "plugin", {}) if plugin.recipe else _extended(f"The plug-in {cfg}", plugin.extends)
         return Preset(cfg, f"{base.recipe}+{cfg}", base.settings | plain_settings(plugin.settings))
@@ -98,10 +98,15 @@ def plain_value(value: Any) -> Any:
     return value if value is None or isinstance(value, int | float | list | tuple | Mapping) else str(value)
 
 
-def resolve(recipe_name: str, settings: Settings, shape: DataShape) -> Settings:
-    """Every setting of the recipe, checked and with its final value."""
-    recipe = recipe_class(recipe_name)
-    stated = {key: value for key, value in settings.items() if value != DERIVED}
-    derived = recipe.derive(build(recipe.config_class, stated), shape)
-    final = {key: stated[key] if key in stated else derived.get(key, DERIVED) for key in settings}
-    return as_settings(build(recipe.config_class, final))
+def stated_config(recipe_name: str, settings: Settings) -> Any:
+    """Checked, and with defaults in place of the values that the recipe derives."""
+    return build(recipe_class(recipe_name).config_class, {key: v for key, v in settings.items() if v != DERIVED})
+
+
+def resolve(recipe_name: str, settings: Settings, shape: DataShape, stated: Any = None) -> Settings:
+    """Every setting of the recipe, with its final value. `stated` saves making the `stated_config` again."""
+    recipe, config = recipe_class(recipe_name), stated or stated_config(recipe_name, settings)
+    if open_keys := [key for key, value in settings.items() if value == DERIVED]:
+        derived = recipe.derive(config, shape)
+        config = build(recipe.config_class, settings | {key: derived[key] for key in open_keys if key in derived})
+    return as_settings(config)

@@ -2,40 +2,24 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.settings import SettingError, Settings, build, converted, keys_of, shown
+from dnnlib.options import SettingError, declared, from_flags, shown, user_path
+from dnnlib.settings import Settings, build, keys_of
 from training.checkpoints.published import address_of
-from training.engine.config import Execution, RunConfig
+from training.engine.config import RunConfig
+from training.engine.execution import Execution
+from training.engine.policy import EPSILON, Policy
 from training.recipes.plugins import load_plugin
+from training.runs.options import SETTING_FLAGS, Launch, NvidiaFlags, Subject
 from training.runs.preset import plain_settings, plain_value, preset_names
 
-SETTING_FLAGS = {
-    "batch": ("training.batch",),
-    "seed": ("training.seed",),
-    "kimg": ("training.kimg",),
-    "cond": ("data.cond",),
-    "mirror": ("data.mirror",),
-    "subset": ("data.subset",),
-    "cbase": ("generator.cbase", "discriminator.cbase", "network.cbase"),
-    "cmax": ("generator.cmax", "discriminator.cmax", "network.cmax"),
-    "map_depth": ("generator.map_depth",),
-    "glr": ("generator.lr", "network.lr"),
-    "dlr": ("discriminator.lr",),
-    "mbstd_group": ("discriminator.mbstd_group",),
-    "freezed": ("discriminator.freezed",),
-    "gamma": ("loss.gamma",),
-    "aug": ("augment.mode",),
-    "augpipe": ("augment.pipe",),
-    "p": ("augment.p",),
-    "target": ("augment.target",),
-    "dp_epsilon": ("privacy.epsilon",),
-    "dp_delta": ("privacy.delta",),
-}
+_HELD_OUT = ("val_data", "val_data_b")
+_NAMES = ("data", "data_b", "cfg", "plugin", "resume", "init_from", "outdir", "trace", *_HELD_OUT)
 
 
 def flag_name(name: str) -> str:
@@ -56,27 +40,20 @@ def naming_flags() -> Iterator[None]:
         raise SteadyGANError(f"{setting_name(error.key)} {error.problem}") from None
 
 
-@dataclass(frozen=True)
-class Request:
-    """Only what was given: a resumed run takes the rest from its snapshot."""
+@dataclass(frozen=True, kw_only=True)
+class Request(Subject, Launch):
+    """Only what was given: a resumed run takes the rest from its snapshot. A plug-in's file has become its name."""
 
-    data: str | None = None
-    data_b: str | None = None
-    outdir: Path | None = None
-    cfg: str | None = None
-    plugin: str | None = None  # its name, once its file is loaded
-    desc: str | None = None
-    resume: str | None = None
-    init_from: str | None = None
-    trace: Path | None = None
-    profile: bool = False
-    dry_run: bool = False
-    accept_data: bool = False
     flags: Settings = field(default_factory=dict)  # names of SETTING_FLAGS
     overrides: Settings = field(default_factory=dict)  # from --set
     execution: Settings = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # from --time, for the log
     origin: Settings = field(default_factory=dict)  # from --time, for a new run's history
+
+    @property
+    def policy(self) -> Policy:
+        """As far as the flags tell."""
+        return Policy.of({EPSILON: self.overrides.get(EPSILON, self.flags.get("dp_epsilon"))})
 
     def settings(self, config_class: type[RunConfig]) -> Settings:
         known = keys_of(config_class)
@@ -92,91 +69,65 @@ class Request:
 def make_request(options: Mapping[str, Any]) -> Request:
     """From flags by their Python names. None stands for a flag that was not given."""
     given = {name: value for name, value in options.items() if value is not None}
+
+    def take(names: Iterable[str]) -> Settings:
+        return {name: given.pop(name) for name in names if name in given}
+
     with naming_flags():
-        flags = {name: plain_value(given.pop(name)) for name in SETTING_FLAGS if name in given}
-        execution = _execution(given)
+        given |= {name: _name(name, value) for name, value in take(_NAMES).items()}
+        flags = {name: plain_value(value) for name, value in take(SETTING_FLAGS).items()}
+        execution = _execution(take(declared(Execution)), from_flags(NvidiaFlags, take(declared(NvidiaFlags))))
         overrides = _overrides(given.pop("set", ()))
-        for name in given:
-            if name not in _PLAIN_OPTIONS:
-                raise SteadyGANError(f"There is no option {name!r}. `steadygan train --help` lists them.")
-        rest = {name: _PLAIN_OPTIONS[name](flag_name(name), value) for name, value in given.items()}
-    return Request(**rest, flags=flags, overrides=overrides, execution=execution)
+        subject, launch = (from_flags(group, take(declared(group))) for group in (Subject, Launch))
+    if given:
+        raise SteadyGANError(f"There is no option {min(given)!r}. `steadygan train --help` lists them.")
+    plain = vars(subject) | vars(launch)
+    plain |= {name: resolve(plain[name]) for name, resolve in _RESOLVERS.items() if plain[name] is not None}
+    return Request(**plain, flags=flags, overrides=overrides, execution=execution)
 
 
-def _switch(flag: str, value: Any) -> bool:
-    return bool(converted(flag, value, bool))
-
-
-def _text(flag: str, value: Any) -> str:
-    text: str = converted(flag, value, str)
-    if "\0" in text:
-        raise SettingError(flag, "must not hold a NUL character.")
-    return text
-
-
-def _name(flag: str, value: Any) -> str:
+def _name(option: str, value: Any) -> str:
     name = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if not isinstance(name, str):
-        raise SettingError(flag, f"must be text or a path, not {shown(value)}.")
-    return _text(flag, name)
-
-
-def _path(flag: str, value: Any) -> Path:
-    return Path(os.path.expanduser(_name(flag, value)))  # noqa: PTH111 (Path's own raises for an unknown ~user)
-
-
-def _word_or_name(flag: str, value: Any, words: Collection[str]) -> str:
-    """One of `words` may be in another case, unless a file has that name."""
-    name = _name(flag, value)
-    return name.lower() if name.lower() in words and not Path(name).exists() else name
-
-
-def _network(flag: str, value: Any) -> str:
-    """A published network becomes its address, so that all its names make the same request."""
-    return address_of(_name(flag, value))
-
-
-def _resume(flag: str, value: Any) -> str | None:
-    name = _word_or_name(flag, value, ("latest", "noresume"))
-    return None if name == "noresume" else _network(flag, name)
-
-
-def _plugin(flag: str, value: Any) -> str:
-    name = load_plugin(_path(flag, value)).name
-    if name in preset_names():
-        raise SteadyGANError(f"The plug-in in {value} has the name of the preset {name}. Give it another.")
+    if not isinstance(name, str) or "\0" in name:
+        raise SettingError(flag_name(option), f"must be a name or a path, not {shown(value)}.")
     return name
 
 
-def _cfg(flag: str, value: Any) -> str:
-    name = _word_or_name(flag, value, preset_names())
-    return _plugin(flag, name) if name.lower().endswith(".py") else name
+def _word_or_name(name: str, words: Collection[str]) -> str:
+    """One of `words` may be in another case, unless a file has that name."""
+    return name.lower() if name.lower() in words and not Path(name).exists() else name
 
 
-_PLAIN_OPTIONS: dict[str, Callable[[str, Any], Any]] = {
-    **dict.fromkeys(("data", "data_b"), _name),
-    **dict.fromkeys(("outdir", "trace"), _path),
-    **dict.fromkeys(("profile", "dry_run", "accept_data"), _switch),
-    "cfg": _cfg,
-    "plugin": _plugin,
-    "desc": _text,
-    "resume": _resume,
-    "init_from": _network,
-}
+def _resume(given: str) -> str | None:
+    name = _word_or_name(given, ("latest", "noresume"))
+    return None if name == "noresume" else address_of(name)
 
 
-def _execution(given: dict[str, Any]) -> Settings:
-    stated = {name: given.pop(name) for name in keys_of(Execution) if name in given}
-    paths: Settings = {}
-    for name in {"val_data", "val_data_b"} & stated.keys():  # a resumed run may start in another folder
-        path = _word_or_name(flag_name(name), stated.pop(name), ("none",))
-        paths[name] = None if path == "none" else str(_path(flag_name(name), path).absolute())
+def _plugin(path: str) -> str:
+    name = load_plugin(user_path(path)).name
+    if name in preset_names():
+        raise SteadyGANError(f"The plug-in in {path} has the name of the preset {name}. Give it another.")
+    return name
+
+
+def _cfg(given: str) -> str:
+    name = _word_or_name(given, preset_names())
+    return _plugin(name) if name.lower().endswith(".py") else name
+
+
+# A published network becomes its address, so that all its names make the same request.
+_RESOLVERS = {"cfg": _cfg, "plugin": _plugin, "resume": _resume, "init_from": address_of}
+
+
+def _execution(stated: Settings, nvidia: NvidiaFlags) -> Settings:
     checked = build(Execution, stated)
-    execution = {name: getattr(checked, name) for name in stated} | paths
+    execution = {name: getattr(checked, name) for name in stated}
+    for name in stated.keys() & _HELD_OUT:  # a resumed run may start in another folder
+        path = _word_or_name(stated[name], ("none",))
+        execution[name] = None if path == "none" else str(user_path(path).absolute())
     if "metrics" in execution:
         execution["metrics"] = tuple(name for name in checked.metrics if name.strip().lower() not in ("", "none"))
-    _switch("--nhwc", given.pop("nhwc", False))  # everything is channels-last already
-    if _switch("--fp32", given.pop("fp32", False)) and execution.setdefault("precision", "fp32") != "fp32":
+    if nvidia.fp32 and execution.setdefault("precision", "fp32") != "fp32":
         raise SteadyGANError(f"--fp32=1 contradicts --precision={checked.precision or 'auto'}. Give one of them.")
     return execution
 

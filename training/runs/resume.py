@@ -1,10 +1,10 @@
 """Planning the continuation of a run, perhaps with other settings or, under `--accept-data`, other pictures."""
 
 import dataclasses
-from collections.abc import Iterator
 from pathlib import Path
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from dnnlib.settings import Settings, as_settings, build, tagged
 from dnnlib.shell import shell_line
 from training.checkpoints.lineage import traced
@@ -13,13 +13,12 @@ from training.data.training_set import TrainingSet
 from training.engine.config import RunConfig
 from training.engine.folder import OPTIONS_FILE, newest_intact, snapshots_in
 from training.engine.model import SavedModel
-from training.engine.privacy.policy import Policy
+from training.engine.policy import EPSILON, Policy, enforced
 from training.engine.snapshot import DataRecord, RunRecord, read_snapshot
 from training.recipes.registry import recipe_class
 from training.runs.hardware import settle_execution
 from training.runs.plan import DEFAULT_OUTDIR, Plan, data_record, open_data, training_set
 from training.runs.preset import DERIVED, load_preset, preset_names, resolve
-from training.runs.privacy import made_private
 from training.runs.request import Request, setting_name
 
 
@@ -28,7 +27,7 @@ def plan_resumed_run(request: Request, source: Path, launched: int | None, datas
     notes: list[str] = []
     folder = source if source.is_dir() else source.parent
     seen = snapshots_in(folder)
-    path, snapshot = newest_intact(folder, notes.append) if source.is_dir() else (source, read_snapshot(source))
+    path, snapshot = newest_intact(folder) if source.is_dir() else (source, read_snapshot(source))
     if snapshot.run is None:
         advice = (
             "Start a new run from it with --init-from." if _can_transfer(snapshot.model) else "Name a run's folder."
@@ -37,7 +36,7 @@ def plan_resumed_run(request: Request, source: Path, launched: int | None, datas
     earlier, model = snapshot.run, traced(snapshot, path).model
 
     settings, changes = _changed_settings(request, model, earlier.record, notes)
-    execution = settle_execution(request.execution, earlier.record.execution, launched, notes.append)
+    execution = settle_execution(request.execution, earlier.record.execution, launched)
     if execution.precision != earlier.record.execution["precision"]:
         changes["precision"] = [earlier.record.execution["precision"], execution.precision]
     notes += [f"Changed: {key} from {old} to {new}." for key, (old, new) in changes.items()]
@@ -52,13 +51,13 @@ def plan_resumed_run(request: Request, source: Path, launched: int | None, datas
     has_new_data |= str(data.shape) != str(model.shape)
     if has_new_data:
         _check_data_change(data, known, model, path, request.accept_data)
-        notes += _describe_data_change(data, known, model)
+        notes.append(_describe_data_change(data, known, model))
         event["accepted_data"] = [dataclasses.asdict(known), dataclasses.asdict(found)]
 
     in_run = (folder / OPTIONS_FILE).exists()
     continues = source.is_dir()
     if in_run and path in seen and not continues:  # only the newest snapshot continues its run; others fork it
-        continues = path == seen[-1] or newest_intact(folder, notes.append)[0] == path
+        continues = path == seen[-1] or newest_intact(folder)[0] == path
     if not continues:
         event["forked_from"] = str(path.absolute())
     record = dataclasses.replace(
@@ -100,8 +99,8 @@ def _changed_settings(
 
     before = as_settings(build(config_class, model.settings))
     after = resolve(model.recipe, before | given, model.shape)
-    if Policy.of(before).is_private:
-        after = made_private(model.recipe, after, record.data.count, notes.append)
+    if not Policy.of(before).allows("other settings"):
+        after = enforced(model.recipe, after, record.data.count, notes.append)
     changes = {key: [before[key], after[key]] for key in after if after[key] != before[key]}
     for key in tagged(config_class, "shape") + tagged(config_class, "fixed"):
         if key in changes:
@@ -112,7 +111,7 @@ def _changed_settings(
 def _unchangeable(request: Request, model: SavedModel, key: str, old: object, new: object) -> SteadyGANError:
     config_class = recipe_class(model.recipe).config_class
     culprit = "it" if key in request.settings(config_class) else "--cfg"
-    would_be_refused = key == "privacy.epsilon" and old is None  # such weights have seen the data openly
+    would_be_refused = key == EPSILON and old is None  # such weights have seen the data openly
     keeps_weights = key not in tagged(config_class, "shape") and _can_transfer(model) and not would_be_refused
     anew = "start a new run from these weights with --init-from" if keeps_weights else "start a new run"
     return SteadyGANError(
@@ -149,8 +148,8 @@ def _obstacle(shape: DataShape, model: SavedModel) -> str | None:
     """Why the run cannot go on with data of this shape."""
     if str(shape) != str(model.shape):
         return f"it holds {shape}, and the networks are built for {model.shape}."
-    if Policy.of(model.settings).is_private:
-        return "a private run goes on only with the pictures that its budget was worked out for."
+    if reason := Policy.of(model.settings).refusal("other data"):
+        return reason
     numbers = {name: number for number, name in enumerate(model.shape.class_names)}
     for number, name in enumerate(shape.class_names):
         if numbers.get(name, number) != number:
@@ -158,14 +157,14 @@ def _obstacle(shape: DataShape, model: SavedModel) -> str | None:
     return None
 
 
-def _describe_data_change(data: TrainingSet, known: DataRecord, model: SavedModel) -> Iterator[str]:
+def _describe_data_change(data: TrainingSet, known: DataRecord, model: SavedModel) -> str:
     count = len(data.dataset)
-    yield f"Changed: the data, from {known.name} ({known.count} pictures) to {data.dataset.name} ({count} pictures)."
     names = zip(model.shape.class_names, data.shape.class_names, strict=False)  # either may have numbers only
     if renamed := [f"{old!r} is now {new!r}" for old, new in names if old != new]:
-        yield f"Warning: classes keep what they have learnt, under other names: {', '.join(renamed)}."
+        warn(f"classes keep what they have learnt, under other names: {', '.join(renamed)}.")
     subset = model.settings.get("data.subset")
     if subset is not None and subset > count:
-        yield f"Warning: --subset={subset} is more than there are now, so the run uses all {count} pictures."
+        warn(f"--subset={subset} is more than there are now, so the run uses all {count} pictures.")
     elif subset is not None and count != known.count:
-        yield f"Warning: --subset picks by place among all pictures, so it now picks other ones: {subset} of {count}."
+        warn(f"--subset picks by place among all pictures, so it now picks other ones: {subset} of {count}.")
+    return f"Changed: the data, from {known.name} ({known.count} pictures) to {data.dataset.name} ({count} pictures)."

@@ -6,19 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from dnnlib.settings import as_settings, build, tagged
 from dnnlib.shell import shell_line
 from training.data.shape import DataShape
 from training.engine.folder import images_of, numbered_folders, read_options, snapshots_in
 from training.engine.model import Source
-from training.engine.privacy.policy import Policy
+from training.engine.policy import DELTA, Policy, enforced
 from training.engine.snapshot import RunRecord
 from training.inference.load import lacks_of, read_network
 from training.recipes.registry import recipe_class
 from training.runs.hardware import settle_execution
 from training.runs.plan import DEFAULT_OUTDIR, Plan, data_record, open_data, training_set
-from training.runs.preset import DEFAULT_PRESET, DERIVED, load_preset, resolve
-from training.runs.privacy import made_private
+from training.runs.preset import DEFAULT_PRESET, load_preset, resolve, stated_config
 from training.runs.request import Request
 from training.runs.resume import plan_resumed_run
 from training.runs.transfer import CLAMPS, overruled, taken_settings
@@ -34,7 +34,7 @@ def plan_new_run(request: Request, launched: int | None) -> Plan:
     if request.data is None:
         raise SteadyGANError("--data is missing. Name a zip or a folder of pictures, or --resume a run.")
     notes: list[str] = []
-    execution = settle_execution(request.execution, {}, launched, notes.append)
+    execution = settle_execution(request.execution, {}, launched)
     preset = load_preset(request.cfg or DEFAULT_PRESET)
     recipe = recipe_class(preset.recipe)
     given = request.settings(recipe.config_class)
@@ -45,7 +45,9 @@ def plan_new_run(request: Request, launched: int | None) -> Plan:
         sources = source.model.sources
         taken = taken_settings(preset, source.model, given)
         settings = settings | taken
-        notes += [*(f"Warning: {lack}" for lack in lacks_of(source.model)), *overruled(preset, taken, given)]
+        notes += overruled(preset, taken, given)
+        for lack in lacks_of(source.model):
+            warn(lack, public=True)
         unclamped = [key for key in CLAMPS if taken.get(key) == 0 and key not in given]
         if unclamped and execution.precision == "fp16":
             settings |= dict.fromkeys(unclamped, _FP16_CLAMP)
@@ -58,14 +60,24 @@ def plan_new_run(request: Request, launched: int | None) -> Plan:
         history.append({"images": 0, **request.origin})
     settings = settings | given
 
-    stated = build(recipe.config_class, {key: value for key, value in settings.items() if value != DERIVED})
+    stated = stated_config(preset.recipe, settings)
     data = training_set(open_data(preset.recipe, stated, request.data, request.data_b), stated)
-    settings = resolve(preset.recipe, settings, data.shape)
-    settings = made_private(preset.recipe, settings, len(data.dataset), notes.append)
+    settings = resolve(preset.recipe, settings, data.shape, stated)
+    settings = enforced(preset.recipe, settings, len(data.dataset), notes.append)
     record = RunRecord(preset.name, request.desc or "", data_record(data, settings), as_settings(execution), history)
     outdir = request.outdir or DEFAULT_OUTDIR
-    plan = Plan(request, preset.recipe, settings, data, record, execution, outdir, tuple(notes))
-    return dataclasses.replace(plan, weights=weights, sources=sources)
+    return Plan(
+        request,
+        preset.recipe,
+        settings,
+        data,
+        record,
+        execution,
+        outdir,
+        tuple(notes),
+        weights=weights,
+        sources=sources,
+    )
 
 
 def plan_latest_run(request: Request, launched: int | None) -> Plan:
@@ -115,10 +127,11 @@ def _left_behind(wanted: Plan, runs: dict[Path, Options]) -> list[str]:
     for folder, options in runs.items():
         if _has_same_place(wanted, options):
             cause = "is finished" if _has_same_shape(wanted, options) else "cannot go on with data of another shape"
-            return [f"Warning: {wanted.record.data.path} has changed since {folder.name} used it. That run {cause}."]
+            warn(f"{wanted.record.data.path} has changed since {folder.name} used it. That run {cause}.")
+            return []
     for folder, options in runs.items():
-        is_private = Policy.of(options["settings"]).is_private
-        if _has_same_shape(wanted, options) and not _is_finished(wanted, folder) and not is_private:
+        refusal = Policy.of(options["settings"]).refusal("other data")
+        if _has_same_shape(wanted, options) and not _is_finished(wanted, folder) and not refusal:
             flags = shell_line([f"--resume={folder}", "--accept-data"])
             advice = f"{folder.name} trained on {options['data']['path']}. To continue it on this data, give {flags}."
             if wanted.request.accept_data:  # a changed copy, or other pictures altogether: only the user knows
@@ -137,15 +150,15 @@ def _differences(wanted: Plan, options: Options, request: Request) -> list[str]:
         keys = [key for key in keys if key in given]  # the file decided the rest
     theirs = as_settings(build(config_class, options["settings"]))  # keys that its version lacked take their defaults
     pairs = {key: (theirs[key], wanted.settings[key]) for key in keys + tagged(config_class, "fixed")}
-    if "privacy.delta" not in given and options["data"]["count"] != wanted.record.data.count:
-        pairs.pop("privacy.delta", None)  # its default follows the count
+    if DELTA not in given and options["data"]["count"] != wanted.record.data.count:
+        pairs.pop(DELTA, None)  # its default follows the count
     pairs["--desc"] = (options["desc"], wanted.record.desc)
     return [f"{name} is {old!r}, not {new!r}" for name, (old, new) in pairs.items() if old != new]
 
 
 def _has_same_data(wanted: Plan, options: Options) -> bool:
     ours = dataclasses.asdict(wanted.record.data)
-    marks = ["fingerprint"] if ours["fingerprint"] else ["fingerprint", "name", "count"]  # a private run has none
+    marks = ["fingerprint"] if ours["fingerprint"] else ["fingerprint", "name", "count"]  # a policy may withhold it
     return all(options["data"][mark] == ours[mark] for mark in marks)
 
 

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dnnlib.accumulation import rounds_of, share_of
+from dnnlib.log import warn
 from dnnlib.settings import Settings
 from dnnlib.shell import shell_line
 from training.engine.recipe import Recipe
 from training.runs.hardware import device_type
+from training.runs.options import SETTING_FLAGS
 from training.runs.plan import Plan
-from training.runs.request import SETTING_FLAGS, flag_name, setting_name
+from training.runs.request import flag_name, setting_name
 
 
 def overview(plan: Plan, recipe: Recipe, folder: Path, device: str, round_size: int | None) -> list[str]:
@@ -41,7 +43,7 @@ def overview(plan: Plan, recipe: Recipe, folder: Path, device: str, round_size: 
     elif plan.weights:
         facts["Weights"] = str(plan.weights)
     lines = [f"{name + ':':<12}{value}" for name, value in facts.items()]
-    return [*lines, *plan.request.notes, *_warnings(plan, recipe)]
+    return [*lines, *plan.request.notes]
 
 
 def departures(plan: Plan, recipe: Recipe) -> list[str]:
@@ -94,13 +96,13 @@ _SWITCHES = (
 )
 
 
-def _warnings(plan: Plan, recipe: Recipe) -> list[str]:
-    texts = [*recipe.caveats(), *_idle_settings(plan, recipe), *_idle_flags(plan, recipe)]
-    warnings = [f"Warning: {text}" for text in texts]
-    if not plan.policy.allows("notes on the data") and not plan.request.dry_run:
-        # They may name or count pictures, and even whether there are any must stay out of the log.
-        return ["For privacy, what was guessed or lost in reading the data is shown only by --dry-run.", *warnings]
-    return [f"Warning: {text}" for text in _of_the_data(plan, recipe)] + warnings
+def warn_of(plan: Plan, recipe: Recipe) -> None:
+    # The data's notes may name or count pictures, and even whether there are any may have to stay out of the log.
+    if plan.policy.allows("notes on the data") or plan.request.dry_run:
+        for text in _of_the_data(plan, recipe):
+            warn(text)
+    for text in (*recipe.caveats(), *_idle_settings(plan, recipe), *_idle_flags(plan, recipe)):
+        warn(text, public=True)
 
 
 def _of_the_data(plan: Plan, recipe: Recipe) -> list[str]:
@@ -122,10 +124,7 @@ def _idle_settings(plan: Plan, recipe: Recipe) -> list[str]:
         if switch.key in plan.settings and plan.settings[switch.key] in switch.off:
             reason = f"with {setting_name(switch.key)}={plan.settings[switch.key]}; it needs {switch.remedy}"
             reasons |= dict.fromkeys(switch.dependants, reason)
-    if plan.policy.is_private:
-        reasons |= dict.fromkeys(_ADA_KEYS, "in a private run, which has no ADA")
-    else:
-        reasons["privacy.clip_norm"] = "in a run that is not private; start one with --dp-epsilon"
+    reasons |= plan.policy.idle_settings()
     if plan.earlier:
         reasons["augment.start_p"] = "in a resumed run, whose p is in its snapshot"
     if plan.settings.get("norm.group", 1) > 1 and all(phase.group == 1 for phase in recipe.every_phase()):

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from dnnlib.settings import Settings, as_settings, build, tagged
 from training.data.shape import DataShape
 from training.engine.model import SavedModel
@@ -87,7 +88,7 @@ def _overview(recipe: Recipe, shape: DataShape, source: SavedModel, values: Star
             share = "all" if kept == total else f"{min(max(kept / total, 0.01), 0.99):.0%}"
             shares.append(f"{share} of {network}'s weights")
         elif network in _networks_in(source):
-            lines.append(f"Warning: nothing of the source's {network} fits, so {network} starts afresh.")
+            warn(f"nothing of the source's {network} fits, so {network} starts afresh.", public=True)
         else:
             lines.append(f"The source gives no {network}, so {network} starts afresh.")
     change = f"at {shape}" if str(source.shape) == str(shape) else f"from {source.shape} to {shape}"

@@ -13,12 +13,12 @@ from dnnlib.devices import describe
 from dnnlib.distributed.group import ProcessGroup
 from dnnlib.errors import SteadyGANError
 from dnnlib.files import lock_folder, once_released, write_text
+from dnnlib.log import warn
 from training.data.loading import explaining_dead_workers
 from training.engine.folder import OPTIONS_FILE, create_folder, images_of, snapshots_in
 from training.engine.logs import Logs, append_lines, format_duration, show
 from training.engine.loop import Loop, Notify, Observer, Run
 from training.engine.model import SavedModel
-from training.engine.privacy.accounting import read_ledger
 from training.engine.progress import DivergedError
 from training.engine.snapshot import Ticks
 from training.engine.step import Stepper
@@ -26,7 +26,7 @@ from training.metrics.records import MetricObserver
 from training.report.page import ReportWriter
 from training.runs.assemble import assembled, setup_of
 from training.runs.plan import Plan, options_of
-from training.runs.summary import departures, exactness, overview, resume_command
+from training.runs.summary import departures, exactness, overview, resume_command, warn_of
 
 PROFILED_STEPS = 5  # the first of a new run has all phases, and the last shows Greg once warm
 
@@ -60,6 +60,7 @@ def work(plan: Plan, notify: Notify | None, group: ProcessGroup) -> Ending:
         device = describe(stepper.placement.device) + (", fused kernels" if stepper.fused else "")
         for line in overview(plan, stepper.recipe, folder, device, stepper.round_size) + notes:
             logs.say(line, public=True)  # no picture has been drawn yet
+        warn_of(plan, stepper.recipe)
         if plan.request.profile and group.is_main:
             observers.append(_Profiler(stack, folder / "profile.json", logs))
 
@@ -70,7 +71,7 @@ def work(plan: Plan, notify: Notify | None, group: ProcessGroup) -> Ending:
 
 
 def _reclaim(plan: Plan, folder: Path, notes: list[str]) -> None:
-    has_spent_since = plan.budget and (ledger := read_ledger(folder)) and ledger.steps > plan.budget.ledger.steps
+    has_spent_since = plan.budget and plan.budget.is_outdated(folder)
     if tuple(snapshots_in(folder)) != plan.snapshots_seen or has_spent_since:
         raise SteadyGANError(f"Another trainer has just written to {folder}. Run the same command again.")
     # Whatever is newer than the snapshot in use is damaged. It keeps its content, under another name.
@@ -108,7 +109,7 @@ def _train(run: Run) -> Ending:
         raise
     if loop.is_complete and not signal:
         took = f" in {format_duration(loop.clock.total_seconds)}" if logs.policy.allows("times") else ""
-        why = ", at the end of the privacy budget" if run.stepper.is_exhausted else ""
+        why = ", at the end of its budget" if run.stepper.is_exhausted else ""
         logs.say(f"Finished {run.stepper.progress.images / 1000:g} kimg{took}{why}: {run.folder}", public=True)
     elif loop.reason_to_stop and not signal:
         logs.say(loop.reason_to_stop)
@@ -145,7 +146,7 @@ class _Profiler(Observer):
                 profiler.export_chrome_trace(str(path))
                 logs.say(f"Wrote a profile of the first steps to {path}")
             except (OSError, RuntimeError) as error:
-                logs.say(f"Warning: {path} cannot be written ({error}).")
+                warn(f"{path} cannot be written ({error}).")
 
         with warnings.catch_warnings(action="ignore"):  # about the missing warm-up
             steps = schedule(wait=0, warmup=0, active=PROFILED_STEPS, repeat=1)

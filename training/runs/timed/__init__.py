@@ -3,25 +3,26 @@
 import atexit
 import contextlib
 import dataclasses
-import tempfile
 import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from dnnlib import log
 from dnnlib.distributed.torchrun import started_by_torchrun
 from dnnlib.errors import SteadyGANError
-from dnnlib.files import remove_folder
-from dnnlib.settings import Settings, converted
-from training.data.archives import close_archives_in
+from dnnlib.files import scratch_folder
+from dnnlib.options import converted
+from dnnlib.settings import Settings
 from training.data.convert.options import parse_resolution
 from training.data.geometry import Size
 from training.data.shape import is_trainable_size, nearest_trainable_size
 from training.engine.logs import show
 from training.runs import launch
 from training.runs.callbacks import Callbacks
+from training.runs.options import SETTING_FLAGS
 from training.runs.plan import DEFAULT_OUTDIR
-from training.runs.request import SETTING_FLAGS, make_request, naming_flags
+from training.runs.request import make_request, naming_flags
 from training.runs.timed import record, rule
 from training.runs.timed.duration import parse_duration
 from training.runs.timed.planner import Planner
@@ -52,6 +53,7 @@ def planned_flags(options: Mapping[str, Any]) -> Options:
     return flags
 
 
+@log.holding()
 def train(options: Mapping[str, Any], callbacks: Any = (), started: float | None = None) -> Ending:
     """Any run, with `time` or without. `started` is when the time began to count, by `time.monotonic`."""
     if options.get("time") is None:
@@ -99,9 +101,7 @@ def _resolved(
             "--time plans a new run, and a resumed run has its length already. Leave --time out, or give the "
             "command that started the run with --resume=latest."
         )
-    scratch = Path(tempfile.mkdtemp(prefix="steadygan-"))
-    stack.callback(remove_folder, scratch)
-    stack.callback(close_archives_in, scratch)
+    scratch = stack.enter_context(scratch_folder())
     asked, outdir = record.asked_for(request, seconds, size), request.outdir or DEFAULT_OUTDIR
 
     if request.resume and (latest := record.latest_run(outdir, asked)):
@@ -123,7 +123,7 @@ def _resolved(
     flags |= {"cfg": flags.get("cfg", rule.PRESET)} | choice.flags
     notes = [f"No saved run in {outdir} matches, so a new one starts."] if request.resume else []
     if "metrics" not in flags and flags.pop("patience", None) is not None:
-        notes.append("Warning: --patience has no effect, since this run is not scored.")
+        log.warn("--patience has no effect, since this run is not scored.")
     commands = [record.train_command(flags)]
     if choice.conversion:
         commands = [choice.conversion.command(), record.train_command(flags | {"data": choice.conversion.dest})]

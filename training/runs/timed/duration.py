@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.settings import shown
+from dnnlib.options import shown
 
 SHORTEST_SECONDS, LONGEST_DAYS = 10, 365
 _UNITS = {"d(?:ays?)?": 86400, "h(?:ours?|rs?)?": 3600, "m(?:inutes?|ins?)?": 60, "s(?:econds?|ecs?)?": 1}

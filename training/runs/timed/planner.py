@@ -9,26 +9,28 @@ from pathlib import Path
 from typing import Any
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import silenced, warn
 from dnnlib.settings import build, keys_of
 from training.checkpoints.nvidia.parts import GENERATOR_ONLY
 from training.data.convert.options import ConvertOptions
 from training.data.convert.tool import convert
 from training.data.geometry import Size
-from training.engine.config import Execution
+from training.engine.execution import Execution
 from training.engine.logs import format_duration, show
-from training.engine.privacy.policy import Policy
+from training.engine.policy import Policy
 from training.inference.load import read_network
 from training.metrics.names import parse_metrics
 from training.recipes.base import Generative
 from training.recipes.registry import base_name, recipe_class
 from training.runs.benchmark import write_noise_pictures
 from training.runs.launch import make_plan
+from training.runs.options import SETTING_FLAGS
 from training.runs.plan import DEFAULT_OUTDIR, Plan
 from training.runs.preset import DERIVED, load_preset
-from training.runs.request import SETTING_FLAGS, Request
+from training.runs.request import Request
 from training.runs.timed import rule, trial
 from training.runs.timed.photographs import survey
-from training.runs.timed.rule import Cost, Rung, Scoring
+from training.runs.timed.rule import Cost, Scoring, Tier
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,7 @@ class Planner:
         recipe = recipe_class(self._preset.recipe)
         self._keys, self._given = keys_of(recipe.config_class), request.settings(recipe.config_class)
         settings = {key: value for key, value in (self._preset.settings | self._given).items() if value != DERIVED}
-        if Policy.of(settings).is_private:
-            raise SteadyGANError(
-                "--time does not apply to a private run: its choices would reveal the pictures' sizes and number, "
-                "and the privacy budget sets the length. Leave it out."
-            )
+        Policy.of(settings).require("--time")
         if recipe.layout != "pictures" or not issubclass(recipe, Generative):
             raise self._cannot_plan("it does not learn to generate from one set of pictures")
         if request.execution.get("val_data"):
@@ -71,8 +69,9 @@ class Planner:
 
     def choose(self, size: Size | None) -> Choice:
         """`size` is that of --resolution."""
-        rung, cost = self._timed_rung(self._size_of_source(size))
-        plan, flags = self._plan(rung, cost.size, cost.batch), self._flags(rung, cost.batch)
+        with silenced():
+            tier, cost = self._timed_tier(self._size_of_source(size))
+            plan, flags = self._plan(tier, cost.size, cost.batch), self._flags(tier, cost.batch)
         notes, is_ready = [], self.photographs.is_ready(cost.size)
         if not is_ready and self.photographs.are_files and self._is_open("mirror"):
             flags["mirror"] = True
@@ -103,7 +102,7 @@ class Planner:
                 options = self.photographs.conversion(size, self._scratch)
             show(f"Converting {len(self.photographs.sizes):,} pictures to {size[0]}x{size[1]}.")
             for warning in convert(options).unsaid_warnings():
-                show(f"Warning: {warning}")
+                warn(warning)
         return Path(options.dest)
 
     @property
@@ -129,32 +128,32 @@ class Planner:
             )
         return shape.width, shape.height
 
-    def _timed_rung(self, size: Size | None) -> tuple[Rung, Cost]:
-        def measure(rung: Rung, seconds: float) -> Cost | None:
-            rung_size = size or rule.size_for(rung.side, self.photographs.sizes)
+    def _timed_tier(self, size: Size | None) -> tuple[Tier, Cost]:
+        def measure(tier: Tier, seconds: float) -> Cost | None:
+            tier_size = size or rule.size_for(tier.side, self.photographs.sizes)
             batch = self._config.training.batch
             if self._is_open("batch"):
                 batch = min(batch, rule.BATCH)
-            while (cost := trial.run_cost(self._plan(rung, rung_size, batch), seconds, self._scratch)) is None:
+            while (cost := trial.run_cost(self._plan(tier, tier_size, batch), seconds, self._scratch)) is None:
                 batch //= 2
                 if batch < rule.SMALLEST_BATCH or not self._is_open("batch"):
                     break
             return cost
 
         show("Timing a few steps.")
-        rungs = rule.LADDER[:1] if self.request.init_from else rule.rungs_for(size)
-        briefly = partial(measure, seconds=min(self.seconds * rule.RUNG_SHARE, rule.LONGEST_RUNG_SECONDS))
+        tiers = rule.TIERS[:1] if self.request.init_from else rule.tiers_for(size)
+        briefly = partial(measure, seconds=min(self.seconds * rule.TIER_SHARE, rule.LONGEST_TIER_SECONDS))
         kimg = 0 if self._is_open("kimg") else self._config.training.kimg
-        rung, cost = rule.highest_affordable(rungs, self._seconds_left, kimg, briefly)
-        return rung, measure(rung, min(self.seconds * rule.TRIAL_SHARE, rule.LONGEST_TRIAL_SECONDS)) or cost
+        tier, cost = rule.highest_affordable(tiers, self._seconds_left, kimg, briefly)
+        return tier, measure(tier, min(self.seconds * rule.TRIAL_SHARE, rule.LONGEST_TRIAL_SECONDS)) or cost
 
-    def _flags(self, rung: Rung, batch: int) -> dict[str, Any]:
+    def _flags(self, tier: Tier, batch: int) -> dict[str, Any]:
         flags = {"batch": batch}
-        if base_name(self._preset.recipe) in rule.LADDER_RECIPES and self.request.init_from is None:
-            flags |= {"cbase": rung.cbase, "cmax": rung.cmax}
+        if base_name(self._preset.recipe) in rule.TIERED_RECIPES and self.request.init_from is None:
+            flags |= {"cbase": tier.cbase, "cmax": tier.cmax}
         return {name: value for name, value in flags.items() if self._is_open(name)}
 
-    def _plan(self, rung: Rung, size: Size, batch: int) -> Plan:
+    def _plan(self, tier: Tier, size: Size, batch: int) -> Plan:
         """Of the run on made-up pictures, which also finds what is wrong with the user's flags."""
         data = self._scratch / f"noise-{size[0]}x{size[1]}.zip"
         if not data.exists():
@@ -164,9 +163,9 @@ class Planner:
             overrides |= {"augment.start_p": 0.3}  # left to itself, a new run's p would stay near 0
         if "discriminator.warmup_steps" in self._keys:  # they leave G out, and would make a step look cheap
             overrides |= {"discriminator.warmup_steps": 0}
-        left_out = ("compile", "metrics", "patience")  # compiling would take minutes for each rung
+        left_out = ("compile", "metrics", "patience")  # compiling would take minutes for each tier
         execution = {name: value for name, value in self.request.execution.items() if name not in left_out}
-        flags = self.request.flags | self._flags(rung, batch)
+        flags = self.request.flags | self._flags(tier, batch)
         changes: dict[str, Any] = {"flags": flags, "overrides": overrides, "execution": execution}
         plan = make_plan(dataclasses.replace(self.request, data=str(data), trace=None, **changes))
         recipe = plan.build_recipe()

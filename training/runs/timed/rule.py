@@ -14,7 +14,7 @@ from training.engine.grids import grid_layout
 from training.metrics.names import DINOV2
 
 
-class Rung(NamedTuple):
+class Tier(NamedTuple):
     side: int  # the shorter one, in pixels
     cbase: int
     cmax: int
@@ -22,16 +22,16 @@ class Rung(NamedTuple):
 
 
 PRESET = "quick"
-# A GAN needs updates more than width or pixels, so each rung asks for more steps than the one below.
-LADDER = (
-    Rung(32, 256, 64, 0),
-    Rung(64, 512, 64, 600),
-    Rung(128, 2048, 128, 6_000),
-    Rung(256, 4096, 256, 12_000),
-    Rung(512, 16384, 512, 24_000),
-    Rung(1024, 32768, 512, 48_000),
+# A GAN needs updates more than width or pixels, so each tier asks for more steps than the one below.
+TIERS = (
+    Tier(32, 256, 64, 0),
+    Tier(64, 512, 64, 600),
+    Tier(128, 2048, 128, 6_000),
+    Tier(256, 4096, 256, 12_000),
+    Tier(512, 16384, 512, 24_000),
+    Tier(1024, 32768, 512, 48_000),
 )
-LADDER_RECIPES = ("quick", "stylegan2", "static")  # in the others, --cbase means something else
+TIERED_RECIPES = ("quick", "stylegan2", "static")  # in the others, --cbase means something else
 BATCH, SMALLEST_BATCH = 32, 4
 PREVIEWS, TICKS_PER_PREVIEW = 20, 2
 
@@ -39,10 +39,10 @@ ASPECT_WEIGHT = 3  # 1% of the aspect ratio is worth 3% of the side
 THUMBNAIL_SHARE = 0.05  # so many of the smallest pictures do not hold the size down
 
 # Shares of the time.
-RUNG_SHARE, LONGEST_RUNG_SECONDS = 0.002, 5.0  # timing each rung that might be affordable
+TIER_SHARE, LONGEST_TIER_SECONDS = 0.002, 5.0  # timing each tier that might be affordable
 TRIAL_SHARE, LONGEST_TRIAL_SECONDS = 0.02, 120.0  # timing the chosen one
 SCORING_SHARE = 0.085  # below the promised tenth, since a network's cost is an estimate
-TRAINING_SHARE = 0.85  # what a rung can count on for its steps
+TRAINING_SHARE = 0.85  # what a tier can count on for its steps
 DEADLINE_SHARE = 1.1  # a run that has fallen behind is saved and stopped at the next tick
 
 # The best first, the cheapest last; each with the word that gives it away in the name of a critic's backbone.
@@ -90,27 +90,27 @@ def size_for(side: int, sizes: Sequence[Size]) -> Size:
     )
 
 
-def rungs_for(size: Size | None) -> Sequence[Rung]:
+def tiers_for(size: Size | None) -> Sequence[Tier]:
     """For a size that is given, those that are wide enough."""
-    return [rung for rung in LADDER if size is None or rung.side >= min(size)] or LADDER[-1:]
+    return [tier for tier in TIERS if size is None or tier.side >= min(size)] or TIERS[-1:]
 
 
 def highest_affordable(
-    rungs: Sequence[Rung], seconds: float, kimg: float, measure: Callable[[Rung], Cost | None]
-) -> tuple[Rung, Cost]:
-    """The lowest at least. `kimg` must fit too. `measure` gives None for a rung that does not fit in memory."""
+    tiers: Sequence[Tier], seconds: float, kimg: float, measure: Callable[[Tier], Cost | None]
+) -> tuple[Tier, Cost]:
+    """The lowest at least. `kimg` must fit too. `measure` gives None for a tier that does not fit in memory."""
 
-    def affords(rung: Rung, cost: Cost) -> bool:
-        return cost.step * max(rung.steps, 1000 * kimg / cost.batch) <= seconds * TRAINING_SHARE
+    def affords(tier: Tier, cost: Cost) -> bool:
+        return cost.step * max(tier.steps, 1000 * kimg / cost.batch) <= seconds * TRAINING_SHARE
 
-    chosen, cost = rungs[0], measure(rungs[0])
+    chosen, cost = tiers[0], measure(tiers[0])
     if cost is None:
         raise SteadyGANError("This run does not fit in memory. Lower --resolution, --cbase, --cmax or --batch.")
-    for rung in rungs[1:]:
-        higher = measure(rung) if affords(rung, cost) else None  # it cannot be cheaper than the one below
-        if higher is None or not affords(rung, higher):
+    for tier in tiers[1:]:
+        higher = measure(tier) if affords(tier, cost) else None  # it cannot be cheaper than the one below
+        if higher is None or not affords(tier, higher):
             break
-        chosen, cost = rung, higher
+        chosen, cost = tier, higher
     return chosen, cost
 
 
