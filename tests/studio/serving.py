@@ -16,6 +16,7 @@ from PIL import Image
 
 from tests.inference.networks import succeed
 from training.studio.drawing import Turns
+from training.studio.messages import PagesWork
 from training.studio.networks import Networks
 from training.studio.studio import Studio
 
@@ -59,6 +60,12 @@ class Served:
         reply = self.ask("sync", {"revision": revision, "work": work})
         assert reply.status == 200, reply.text
         return json.loads(reply.body)
+
+    def save(self, **changes):
+        """As a page does: it sends all that it owns."""
+        state = self.sync()
+        work = {key: state["work"][key] for key in PagesWork.__dataclass_fields__} | changes
+        assert self.sync(state["revision"], work)["saved"]
 
     def upload(self, content, **asked):
         return self.ask("project?" + urlencode({"asked": json.dumps({"name": "me.png"} | asked)}), content)

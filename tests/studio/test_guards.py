@@ -20,7 +20,8 @@ from training.data.shape import DataShape
 from training.inference.edit import work
 
 pytest.importorskip("aiohttp")
-FAVOURITE = {"snapshot": None, "picture": {"seed": 4}, "favourites": [{"picture": {"seed": 7}}], "timeline": {}}
+FAVOURITE = {"snapshot": None, "picture": {"seed": 4}, "timeline": {}}
+FAVOURITE["favourites"] = [{"picture": {"seed": 7}, "snapshot": "it's plain.safetensors"}]
 
 
 @pytest.fixture
@@ -122,6 +123,7 @@ def test_a_full_disk_is_reported_and_the_work_can_be_sent_again(served, monkeypa
         ('{"favorites": []}', "favorites is no known key"),
         ('{"timeline": {"fps": "fast"}}', "timeline.fps must be a number"),
         ('{"format": 2, "layers": []}', "Upgrade SteadyGAN"),
+        ('{"favourites": [{"picture": {}}], "favourites": []}', "favourites stands twice"),
         ("[1, 2]", "Its content is wrong"),
     ],
 )
@@ -153,7 +155,7 @@ def test_lost_directions_are_reported_and_stay_listed(plain, tmp_path, capsys):
         assert served.saved()["directions"] == ["pca-001.npz", "pca-002.npz"]
 
 
-def test_work_follows_a_network_that_has_moved_but_not_one_that_it_does_not_fit(plain, tmp_path, capsys):
+def test_work_follows_a_network_that_has_moved_but_not_one_that_it_does_not_fit(plain, tmp_path):
     with serving(plain, tmp_path / "studio") as served:
         served.sync(served.sync()["revision"], FAVOURITE)
     before = served.saved()
@@ -162,7 +164,7 @@ def test_work_follows_a_network_that_has_moved_but_not_one_that_it_does_not_fit(
         assert "another --outdir" in refusal("explore", f"--network={other}", f"--outdir={served.folder}", "--port=0")
     assert served.saved() == before
     with serving(shutil.copy(plain, tmp_path / "moved.safetensors"), served.folder) as served:
-        assert "was made with" in capsys.readouterr().err
+        assert served.sync()["newest"] == plain.name  # known again by its content
         assert served.saved()["favourites"] == FAVOURITE["favourites"]
 
 

@@ -215,6 +215,7 @@ def test_snapshots_are_followed_during_training_and_a_damaged_one_is_passed_over
     with serving(run_folder, tmp_path / "studio") as served:
         page = visit(served)
         keep(page, "#favourite", 1)
+        chosen = shows(page, "--seeds=1") and on_stage(page)
         run(resume=run_folder, kimg=0.032)
         shows(page, "000000.032")
         page.locator("#snapshot").fill("0")
@@ -226,7 +227,7 @@ def test_snapshots_are_followed_during_training_and_a_damaged_one_is_passed_over
         shows(page, "000000.032")
         page.get_by_role("tab", name="Favourites").click()
         control(page, "Favourite 1").click()
-        shows(page, "000000.024", "--seeds=1")
+        eventually(lambda: levels_apart(on_stage(page), chosen) == 0)
 
 
 def test_work_done_while_the_studio_is_stopped_is_saved_after_a_restart(plain, visit, tmp_path):
@@ -264,6 +265,69 @@ def test_two_pages_lose_none_of_each_others_work(plain, visit, tmp_path):
         other.unroute("**/sync")
         is_saved(other)
         assert kept_seeds(served) == [2, 3]
+
+
+def test_two_pages_lose_none_of_each_others_keyframes(plain, visit, tmp_path):
+    with serving(plain, tmp_path / "studio") as served:
+        one, other = visit(served), visit(served)
+        keep(one, "#add-keyframe", 1, 2, 3)
+        expect(other.locator(".keyframe")).to_have_count(3)
+        other.route("**/sync", lambda route: route.abort())
+        control(one, "Move keyframe 3 earlier").click()
+        keep(one, "#add-keyframe", 4)
+        is_saved(one)
+        control(other, "Seconds after keyframe 1").fill("5")
+        keep(other, "#add-keyframe", 2)  # a second time
+        other.unroute("**/sync")
+        is_saved(other)
+        keyframes = [(each["picture"]["seed"], each["seconds"]) for each in served.saved()["timeline"]["keyframes"]]
+        assert keyframes == [(1, 5), (3, 2), (2, 2), (4, 2), (2, 2)]
+
+
+def test_a_favourite_outlasts_its_snapshot_and_a_label_is_typed(run_folder, visit, tmp_path):
+    first = snapshots_in(run_folder)[0]
+    with serving(run_folder, tmp_path / "studio") as served:
+        served.save(favourites=[{"picture": {"label": "0"}, "snapshot": "pruned long ago"}])
+        page = visit(served)
+        page.locator("#snapshot").fill("0")
+        control(page, "Label vector").fill("1, 2")
+        page.keyboard.press("Enter")
+        expect(page.locator("#problem")).to_contain_text("have 3 values")
+        control(page, "Label vector").fill("0.5,0.5,0")
+        page.keyboard.press("Enter")
+        shows(page, first.name, "--class=0.5,0.5,0")
+        before = on_stage(page)
+        page.click("#favourite")
+        is_saved(page)
+        first.unlink()
+        page.get_by_role("tab", name="Favourites").click()
+        expect(page.locator(".gone")).to_have_count(1)
+        control(page, "Favourite 1").click()
+        expect(page.locator("#problem")).to_contain_text("which is gone")
+        shows(page, "--class=0 ")
+        control(page, "Favourite 2").click()
+        shows(page, "--class=0.5,0.5,0")
+        assert levels_apart(before, on_stage(page)) == 0
+
+
+def test_deleting_is_undone_from_the_notice_or_from_another_pages_trash(plain, visit, tmp_path):
+    with serving(plain, tmp_path / "studio") as served:
+        served.upload(photograph(), steps=1)
+        served.ended_job()
+        served.ask("render", {"timeline": {"keyframes": [{"picture": {}, "seconds": 0.1}]}, "suffix": "gif"})
+        page, other = visit(served), visit(served)
+        page.get_by_role("tab", name="Photographs").click()
+        for name in ("film-001.gif", "me.png", "pca-3"):
+            control(page, f"Delete {name}").click()
+            expect(control(page, f"Delete {name}")).to_have_count(0)
+        control(page, "Undo the removal").click()
+        expect(control(page, "pca-3")).to_be_visible()
+        other.click("#trash summary")
+        control(other, "Restore me.png").click()
+        expect(control(page, "Edit me.png")).to_be_visible()
+        other.click("#empty-trash")
+        eventually(lambda: not list(served.folder.glob("film-*")))
+        assert (served.folder / "photo-001.png").exists()
 
 
 def test_a_fast_slider_asks_only_for_its_newest_value(plain, visit, tmp_path, monkeypatch):

@@ -116,7 +116,7 @@ def test_a_slider_from_two_sets_leads_from_one_to_the_other(plain, tmp_path):
         assert levels_apart(shown, pixels(made_by(command, tmp_path / "again"))) <= 1
         assert "already" in served.ask("directions", asked).text
         assert served.ask("directions", {"method": "pca"}).status == 204
-        assert {"pca-0", "pca2-0"} < set(served.sync()["directions"])
+        assert {"pca-0", "pca2-0"} < {each["name"] for each in served.sync()["directions"]}
 
 
 def test_requests_that_a_newer_one_overtakes_are_never_drawn(plain, tmp_path, monkeypatch):

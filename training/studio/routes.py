@@ -20,7 +20,8 @@ from aiohttp.typedefs import Handler
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.images import to_pillow
-from training.inference.edit.work import parsed
+from training.inference.edit.work import Deleted, parsed
+from training.studio import trash
 from training.studio.drawing import StaleError, Turns
 from training.studio.jobs import explain
 from training.studio.messages import AskDirections, AskFilm, AskFrame, AskPicture, AskProjection, Sync
@@ -86,7 +87,7 @@ def _application(studio: Studio, turns: Turns, token: str) -> web.Application:
     for path, handler in {"about": routes.about, "preview": routes.preview, "files/{name}": routes.file}.items():
         app.router.add_get(f"/{{token}}/{path}", handler)
     app.router.add_get("/{token}/{name:[a-z.]*}", routes.asset)
-    for name in ("sync", "picture", "frame", "directions", "project", "render", "cancel"):
+    for name in ("sync", "picture", "frame", "directions", "project", "render", "cancel", "delete", "restore", "empty"):
         app.router.add_post(f"/{{token}}/{name}", getattr(routes, name))
     return app
 
@@ -170,6 +171,18 @@ class _Routes:
 
     async def render(self, request: web.Request) -> web.Response:
         await self._turns.background(partial(self._studio.render, await _asked(AskFilm, request)))
+        return web.Response(status=204)
+
+    async def delete(self, request: web.Request) -> web.Response:
+        await asyncio.to_thread(trash.delete, self._studio.space, await _asked(Deleted, request))
+        return web.Response(status=204)
+
+    async def restore(self, request: web.Request) -> web.Response:
+        await asyncio.to_thread(trash.restore, self._studio.space, await _asked(Deleted, request))
+        return web.Response(status=204)
+
+    async def empty(self, _request: web.Request) -> web.Response:
+        await asyncio.to_thread(self._studio.empty_trash)
         return web.Response(status=204)
 
     async def cancel(self, _request: web.Request) -> web.Response:

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import itertools
+import re
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -31,11 +32,14 @@ from training.inference.video.film import Film
 from training.inference.video.keyframes import through_keyframes
 from training.networks.interfaces import StyleSampler
 from training.networks.pretrained.perceptual import load_perceptual
+from training.studio import trash
 from training.studio.commands import film_command, picture_command
 from training.studio.jobs import Job
 from training.studio.messages import AskDirections, AskFilm, AskFrame, AskProjection, Sync
 from training.studio.networks import Networks
 from training.studio.workspace import Workspace
+
+_VECTOR = re.compile(r"[-+.\deE,\s\[\]()]+")
 
 
 class Studio:
@@ -60,8 +64,9 @@ class Studio:
             "saved": saved,
             "revision": revision,
             "work": None if revision == asked.revision else dataclasses.asdict(work),
-            "directions": list(self.space.directions),
+            "directions": [{"name": name, "file": file} for name, file in self.space.file_of.items()],
             "snapshots": self.networks.snapshots(),
+            "newest": self.networks.newest(),
             "job": job,
         }
 
@@ -78,11 +83,11 @@ class Studio:
         return film.draw([asked.frame % len(film)])[0]
 
     def add_directions(self, asked: AskDirections) -> None:
-        G, space = self._styled(asked.snapshot), self.space
+        G, space, snapshot = self._styled(asked.snapshot), self.space, self.networks.named(asked.snapshot)
         if asked.method != "sets":
             names = (asked.method + (str(number) if number > 1 else "") for number in itertools.count(1))
-            name = next(name for name in names if f"{name}-0" not in space.directions)
-            space.add_directions(asked.method, find_directions(G, asked.method, name=name))
+            name = next(name for name in names if not any(each.startswith(f"{name}-") for each in space.directions))
+            space.add_directions(asked.method, find_directions(G, asked.method, name=name), snapshot)
             return
         if not asked.start or not asked.end:
             raise SteadyGANError("Mark at least one favourite that lacks the feature, and one that has it.")
@@ -91,7 +96,7 @@ class Studio:
             torch.stack([pose_of(G, spec, space.directions, space.folder).point for spec in specs])
             for specs in (asked.start, asked.end)
         )
-        space.add_directions("direction", direction_between(G, start, end, name=asked.name))
+        space.add_directions("direction", direction_between(G, start, end, name=asked.name), snapshot)
 
     def project(self, asked: AskProjection, upload: bytes) -> None:
         G, space = self._styled(asked.snapshot), self.space
@@ -110,13 +115,13 @@ class Studio:
             for ws in job.counted(search.path(to_images(np.stack([target]), G.device))):
                 job.preview = functools.partial(lambda ws: np.hstack([target, drawn(ws)]), ws)
             stem = space.unused("photo")
-            found = Projection(asked.name, f"{stem}.npz", f"{stem}.png")
+            found = Projection(asked.name, f"{stem}.npz", f"{stem}.png", self.networks.named(asked.snapshot))
             save_png(target, space.folder / found.target)
             write_styles(space.folder / found.styles, ws, [asked.name])
             space.change(lambda work: {"projections": (*work.projections, found)})
             return found.styles
 
-        self._start("projection", asked.steps + 1, work)
+        self._start("projection", asked.steps + 1, work, asked.snapshot)
 
     def render(self, asked: AskFilm) -> None:
         film, space, shape = self._film(asked.snapshot, asked.timeline), self.space, self.networks.first.shape
@@ -126,14 +131,22 @@ class Studio:
             stem = space.unused("film")
             name, keyframes = f"{stem}.{asked.suffix}", space.folder / f"{stem}.json"
             write_video(space.folder / name, job.counted(film), len(film), asked.timeline.fps)
+            space.keep(snapshot := self.networks.named(asked.snapshot))
             # The timeline will change, so the command reads a copy.
-            source = self.networks.source_at(asked.snapshot)
-            write_work(keyframes, Work(network=source, timeline=asked.timeline, directions=space.work.directions))
-            made = RenderedFilm(name, film_command(self.networks, asked.snapshot, keyframes, name))
+            edits = (edit for each in asked.timeline.keyframes for edit in each.picture.edits)
+            files = tuple(dict.fromkeys(space.file_of[edit.direction] for edit in edits))
+            source = self.networks.source_at(snapshot)
+            write_work(keyframes, Work(network=source, timeline=asked.timeline, directions=files))
+            made = RenderedFilm(name, film_command(self.networks, snapshot, keyframes, name), snapshot)
             space.change(lambda work: {"films": (*work.films, made)})
             return name
 
-        self._start("film", len(film), work)
+        self._start("film", len(film), work, asked.snapshot)
+
+    def empty_trash(self) -> None:
+        with self._starting:
+            self._check_idle()  # a job may need what would go
+            trash.empty(self.space)
 
     def file(self, name: str) -> Path:
         work = self.space.work
@@ -146,11 +159,15 @@ class Studio:
             self.job.cancel()
             self.job.wait()
 
-    def _start(self, kind: str, total: int, work: Callable[[Job], str]) -> None:
+    def _start(self, kind: str, total: int, work: Callable[[Job], str], snapshot: str | None) -> None:
         with self._starting:
-            if self.job and self.job.is_running:
-                raise SteadyGANError(f"The studio is busy with a {self.job.status()['kind']}. Wait, or cancel it.")
+            self._check_idle()
+            self._held = self.networks.load(snapshot)  # the trainer may remove it before the job keeps a copy
             self.job = Job(next(self._job_numbers), kind, total, work)
+
+    def _check_idle(self) -> None:
+        if self.job and self.job.is_running:
+            raise SteadyGANError(f"The studio is busy with a {self.job.status()['kind']}. Wait, or cancel it.")
 
     def _film(self, snapshot: str | None, spec: TimelineSpec) -> Film:
         self._check_known(*(keyframe.picture for keyframe in spec.keyframes))
@@ -171,5 +188,5 @@ class Studio:
         for spec in specs:
             if spec.projection not in projections:
                 raise SteadyGANError(f"The studio has made no projection {spec.projection!r:.80}.")
-            if spec.label not in labels:
-                raise SteadyGANError(f"This network has no class {spec.label!r:.80}.")
+            if spec.label not in labels and not (len(labels) > 1 and _VECTOR.fullmatch(spec.label or "")):
+                raise SteadyGANError(f"This network has no class {spec.label!r:.80}, and that is no list of numbers.")

@@ -6,7 +6,7 @@ import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import pydantic
 
@@ -34,6 +34,7 @@ class Favourite(Record):
 class KeyframeSpec(Record):
     picture: PictureSpec
     seconds: Annotated[float, Option(low=0.01, high=600)] = 2.0  # until the next one
+    snapshot: str | None = None
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,39 @@ class Projection(Record):
     name: str  # the photograph's
     styles: str
     target: str
+    snapshot: str | None = None
 
 
 @dataclass(frozen=True)
 class RenderedFilm(Record):
     file: str
     command: str
+    snapshot: str | None = None
+
+
+@dataclass(frozen=True)
+class Origin(Record):
+    """The snapshot in which a file of directions was found."""
+
+    file: str
+    snapshot: str
+
+
+@dataclass(frozen=True)
+class KeptGenerator(Record):
+    """A copy of a snapshot's generator, which outlasts the snapshot."""
+
+    snapshot: str
+    file: str
+    checksum: str  # of the snapshot, since another run may have one of the same name
+
+
+@dataclass(frozen=True)
+class Deleted(Record):
+    """It stays listed, and its files stay, until the trash is emptied."""
+
+    kind: Literal["film", "photograph", "direction", "recording"]
+    name: str  # a direction's own; otherwise its file's
 
 
 @dataclass(frozen=True)
@@ -69,6 +97,9 @@ class Work(Record):
     directions: tuple[str, ...] = ()
     projections: tuple[Projection, ...] = ()
     films: tuple[RenderedFilm, ...] = ()
+    origins: tuple[Origin, ...] = ()
+    generators: tuple[KeptGenerator, ...] = ()
+    trash: tuple[Deleted, ...] = ()
 
 
 def parsed(kind: type[T], text: str | bytes) -> T:
@@ -88,9 +119,18 @@ def read_work(path: Path) -> Work:
     if (stated := re.search(r'"format"\s*:\s*(\d{1,9})', text)) and int(stated[1]) > FORMAT:
         raise SteadyGANError(f"{path} has format {stated[1]}, and this version reads {FORMAT}. Upgrade SteadyGAN.")
     try:
-        return parsed(Work, text)
+        work = parsed(Work, text)
+        json.loads(text, object_pairs_hook=_refuse_repeated_keys)
     except SteadyGANError as error:
         raise SteadyGANError(f"Cannot read {path} as a studio's file. {error}") from None
+    return work
+
+
+def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> None:
+    """A parser takes the last, and the next save would drop the others."""
+    keys = [key for key, _ in pairs]
+    if repeated := next((key for key in keys if keys.count(key) > 1), None):
+        raise SteadyGANError(f"The key {repeated} stands twice in one place. Merge the two.")
 
 
 def write_work(path: Path, work: Work) -> None:

@@ -2,8 +2,9 @@
 
 import { $, button, element, fill, onNumber, range, same } from "./dom.js";
 import { call, connection, dismiss, network } from "./server.js";
-import { tile } from "./thumbnails.js";
-import { change, refresh, showPicture, snapshotFor, syncSoon, unchanged, watch, work } from "./work.js";
+import { chosenTile, tile } from "./thumbnails.js";
+import { removeWithUndo } from "./trash.js";
+import { change, refresh, showPicture, snapshotFor, status, syncSoon, unchanged, watch, work } from "./work.js";
 
 const PER_PAGE = 24;
 const LAST_PAGE = 2 ** 32 - PER_PAGE;
@@ -12,13 +13,13 @@ let first = Math.min(work.picture.seed - (work.picture.seed % PER_PAGE), LAST_PA
 let look = null; // what the seeds are drawn with
 
 export function openTab(name) {
-  for (const tab of document.querySelectorAll("[role=tab]")) {
+  for (const tab of document.querySelectorAll("#browse [role=tab]")) {
     tab.ariaSelected = tab.dataset.tab === name;
     $(tab.dataset.tab).hidden = tab.dataset.tab !== name;
   }
   refresh();
 }
-for (const tab of document.querySelectorAll("[role=tab]")) tab.onclick = () => openTab(tab.dataset.tab);
+for (const tab of document.querySelectorAll("#browse [role=tab]")) tab.onclick = () => openTab(tab.dataset.tab);
 
 function turnTo(seed) {
   $("first-seed").value = first = Math.max(0, Math.min(seed, LAST_PAGE));
@@ -57,9 +58,7 @@ function settleLook() {
 
 function favouriteTile(favourite, index) {
   const key = JSON.stringify(favourite);
-  const elsewhere = snapshotFor(favourite.snapshot) !== snapshotFor();
-  const pick = () => showPicture(favourite.picture, elsewhere ? { snapshot: favourite.snapshot } : {});
-  const remove = () => change({ favourites: work.favourites.filter((_, other) => other !== index) });
+  const remove = () => removeWithUndo("the favourite", index, () => work.favourites, (favourites) => change({ favourites }));
   const mark = (sign, label) => {
     const toggle = () => {
       marks.set(key, marks.get(key) === sign ? null : sign);
@@ -67,8 +66,8 @@ function favouriteTile(favourite, index) {
     };
     return button(sign, `Favourite ${index + 1} ${label}`, toggle, { ariaPressed: marks.get(key) === sign });
   };
-  return tile(
-    favourite.picture, snapshotFor(favourite.snapshot), `Favourite ${index + 1}`, pick,
+  return chosenTile(
+    favourite, `Favourite ${index + 1}`, null,
     button("×", `Remove favourite ${index + 1}`, remove, { className: "corner" }),
     network.styles && element("div", { className: "row" }, mark("−", "lacks it"), mark("+", "has it")),
   );
@@ -95,7 +94,7 @@ watch(() => {
     [...$("seed-grid").children].forEach((node, index) => node.classList.toggle("current", index === chosen));
   }
   if (!$("favourites").hidden) {
-    const key = [work.favourites, [...marks], snapshotFor(), connection.number];
+    const key = [work.favourites, [...marks], status.snapshots, connection.number];
     fill($("favourite-grid"), key, () => work.favourites.map(favouriteTile));
   }
 });

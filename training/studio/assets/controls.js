@@ -3,7 +3,10 @@
 import { mixWith } from "./browse.js";
 import { $, button, element, fill, onNumber, range, same, setValue } from "./dom.js";
 import { call, dismiss, network } from "./server.js";
-import { changePicture, remember, showPicture, snapshotFor, status, syncSoon, unchanged, watch, work } from "./work.js";
+import { deleteButton } from "./trash.js";
+import {
+  changePicture, isDeleted, remember, showPicture, snapshotFor, status, syncSoon, titleOf, unchanged, watch, work,
+} from "./work.js";
 
 const third = Math.round(network.styles / 3);
 const LAYERS = {
@@ -36,7 +39,7 @@ function plainSliders() {
   ].filter(Boolean);
 }
 
-function directionRow(direction) {
+function directionRow({ name: direction, file }) {
   const editOf = (picture) => picture.edits.find((edit) => edit.direction === direction);
   const layers = element("select", { ariaLabel: `Layers of ${direction}` }, ...Object.keys(LAYERS).map((n) => new Option(n)));
   const fields = (amount) => {
@@ -47,7 +50,10 @@ function directionRow(direction) {
   };
   const amount = slider(direction, [-4, 4, 0.05], (picture) => editOf(picture)?.amount ?? 0, fields);
   layers.onchange = () => set(fields(editOf(work.picture)?.amount ?? 0));
-  const row = element("div", { className: "row" }, amount, layers);
+  const origin = work.origins.find((each) => each.file === file);
+  const remove = deleteButton("direction", direction, () => editOf(work.picture) && set(fields(0)));
+  const row = element("div", { className: "row" }, amount, layers, remove);
+  if (origin) amount.firstChild.title = `${direction}, found at ${titleOf(origin.snapshot)}`;
   row.update = () => {
     amount.update();
     const edit = editOf(work.picture);
@@ -77,7 +83,19 @@ if (network.latent) $("reset").onclick = () => showPicture(unchanged({ ...work.p
 if (network.classes.length) {
   for (const name of network.classes) $("class").append(new Option(name, name));
   $("class").onchange = () => set({ label: $("class").value });
-  watch(() => ($("class").value = work.picture.label));
+  $("vector").placeholder = `${network.classes.length} numbers, with commas`;
+  $("vector").onchange = async () => {
+    dismiss();
+    const label = $("vector").value.trim() || network.classes[0];
+    await call("picture", { picture: { label }, use: "thumbnail" }); // refuses a wrong one, before it can be saved
+    set({ label });
+  };
+  let shown;
+  watch(() => {
+    if (shown === work.picture.label) return; // what is being typed stays
+    $("class").value = shown = work.picture.label;
+    $("vector").value = network.classes.includes(shown) ? "" : shown;
+  });
 }
 if (network.styles) {
   $("mix-styles").append(...range(0, network.styles).map(styleButton));
@@ -93,7 +111,10 @@ if (network.styles) {
   }
   watch(() => {
     setValue($("mix-seed"), work.picture.mix?.seed ?? "");
-    fill($("directions"), status.directions, () => status.directions.map(directionRow));
+    // A favourite may use a deleted one, which then needs its slider.
+    const isUsed = (name) => work.picture.edits.some((edit) => edit.direction === name);
+    const listed = status.directions.filter(({ name }) => !isDeleted("direction", name) || isUsed(name));
+    fill($("directions"), listed, () => listed.map(directionRow));
   });
 }
 

@@ -5,7 +5,7 @@ import { network } from "./server.js";
 import { refresh, start, status } from "./work.js";
 
 await start();
-const has = { ...network, classes: network.classes.length, snapshots: status.snapshots.length };
+const has = { ...network, classes: network.classes.length, snapshots: network.isRun || status.snapshots.length > 1 };
 for (const node of document.querySelectorAll("[data-needs]")) if (!has[node.dataset.needs]) node.remove();
 $("name").textContent = network.name;
 document.title = `${network.name} · SteadyGAN`;

@@ -4,8 +4,9 @@ import { openTab } from "./browse.js";
 import { $, element, fill } from "./dom.js";
 import { followJobs } from "./jobs.js";
 import { call, connection, dismiss, network, pngAddress } from "./server.js";
-import { tile } from "./thumbnails.js";
-import { showPicture, snapshotFor, syncSoon, unchanged, watch, work } from "./work.js";
+import { chosenTile } from "./thumbnails.js";
+import { deleteButton } from "./trash.js";
+import { isDeleted, showChosen, snapshotFor, syncSoon, unchanged, watch, work } from "./work.js";
 
 const preview = $("projection-job").querySelector("img");
 const pictureOf = (projection) => unchanged({ seed: 0, projection, label: work.picture.label, trunc: 1 });
@@ -52,18 +53,20 @@ async function showPreview() {
   if (reply) preview.src = pngAddress(reply);
   preview.hidden = !reply;
 }
-followJobs("projection", $("projection-job"), { running: showPreview, done: (name) => showPicture(pictureOf(name)) });
+const done = (name) => showChosen({ ...work.projections.find((each) => each.styles === name), picture: pictureOf(name) });
+followJobs("projection", $("projection-job"), { running: showPreview, done });
 
-function photo({ name, styles, target }) {
+function photo({ name, styles, target, snapshot }) {
   return element(
     "div", { className: "photo" },
     element("img", { src: `files/${encodeURIComponent(target)}`, alt: "The photograph" }),
-    tile(pictureOf(styles), snapshotFor(), `Edit ${name}`, () => showPicture(pictureOf(styles))),
-    element("span", { className: "hint" }, name),
+    chosenTile({ picture: pictureOf(styles), snapshot }, `Edit ${name}`),
+    element("div", { className: "row spread hint" }, element("span", { className: "cut" }, name), deleteButton("photograph", styles)),
   );
 }
 
 watch(() => {
   if ($("photos").hidden) return;
-  fill($("photo-list"), [work.projections, snapshotFor(), connection.number], () => work.projections.map(photo).reverse());
+  const listed = work.projections.filter((each) => !isDeleted("photograph", each.styles));
+  fill($("photo-list"), [listed, snapshotFor(), work.picture.label, connection.number], () => listed.map(photo).reverse());
 });

@@ -2,7 +2,7 @@
 
 import { $, copy, element, same } from "./dom.js";
 import { PAGE, call, connection, network, pngAddress, report } from "./server.js";
-import { canUndo, change, changePicture, remember, snapshotFor, status, undo, watch, work } from "./work.js";
+import { canUndo, change, changePicture, remember, snapshotFor, status, titleOf, undo, watch, work } from "./work.js";
 
 const DRAG_PER_SIDE = 2; // other pictures passed in a drag across this one
 const image = $("picture");
@@ -52,7 +52,7 @@ export function giveBack() {
 }
 
 const favouriteNow = () => ({ picture: work.picture, snapshot: snapshotFor() });
-const isCurrent = (each) => same(each.picture, work.picture) && snapshotFor(each.snapshot) === snapshotFor();
+const isCurrent = (each) => same(each.picture, work.picture) && (each.snapshot ?? status.newest) === snapshotFor();
 
 $("favourite").onclick = () => {
   giveBack();
@@ -105,7 +105,7 @@ if ($("snapshot")) {
   watch(() => {
     const index = status.snapshots.findIndex((each) => each.name === snapshotFor());
     Object.assign($("snapshot"), { max: status.snapshots.length - 1, value: index });
-    $("kimg").value = index < 0 ? "" : `${+status.snapshots[index].kimg.toPrecision(5)} kimg`;
+    $("kimg").value = titleOf(snapshotFor());
     $("follow").checked = work.snapshot !== snapshotFor();
   });
 }

@@ -2,6 +2,7 @@
 
 import { button, element } from "./dom.js";
 import { call, pngAddress, report } from "./server.js";
+import { isGone, showChosen, snapshotFor, work } from "./work.js";
 
 const MOST_KEPT = 600;
 const kept = new Map();
@@ -15,6 +16,14 @@ export function tile(picture, snapshot, label, onclick, ...extras) {
   else waiting.push({ image, key, asked: { picture, snapshot, use: "thumbnail" } });
   queueMicrotask(drain);
   return element("div", { className: "tile" }, button(image, label, onclick, { className: "pick" }), ...extras);
+}
+
+// One whose snapshot is gone looks different from what was chosen, and is marked.
+export function chosenTile(entry, label, afterwards, ...extras) {
+  const pick = () => (showChosen(entry), afterwards?.());
+  const node = tile(entry.picture, snapshotFor(entry.snapshot ?? work.snapshot), label, pick, ...extras);
+  if (isGone(entry)) node.append(element("span", { className: "gone" }, "Snapshot gone"));
+  return node;
 }
 
 async function drain() {

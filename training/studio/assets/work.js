@@ -1,6 +1,7 @@
 // The work, kept in step with the studio's file. What is not saved yet waits in the browser's storage.
 
 import { $, same } from "./dom.js";
+import { merged } from "./merge.js";
 import { PAGE, callForJson, network, report } from "./server.js";
 
 const OWN = ["snapshot", "picture", "favourites", "timeline"];
@@ -9,7 +10,7 @@ const own = (all) => Object.fromEntries(OWN.map((key) => [key, all[key]]));
 
 // Values in `work` are replaced, and never changed in place.
 export const work = {};
-export const status = { directions: [], snapshots: [], job: null };
+export const status = { directions: [], snapshots: [], newest: null, job: null };
 const watchers = [];
 const history = [];
 let saved = null;
@@ -47,9 +48,25 @@ export function undo() {
   if (history.length) change({ picture: history.pop() });
 }
 
+const isOffered = (name) => status.snapshots.some((each) => each.name === name);
 // The snapshot of that name. For none, or one that the trainer has removed, the newest.
-export const snapshotFor = (name = work.snapshot) =>
-  (status.snapshots.find((each) => each.name === name) ?? status.snapshots.at(-1))?.name ?? null;
+export const snapshotFor = (name = work.snapshot) => (isOffered(name) ? name : status.newest);
+export const filmSnapshot = () => snapshotFor(work.timeline.keyframes[0]?.snapshot ?? work.snapshot);
+export const isGone = ({ snapshot }) => Boolean(snapshot) && !isOffered(snapshot);
+
+export function titleOf(name) {
+  const kimg = status.snapshots.find((each) => each.name === name)?.kimg;
+  return kimg ? `${+kimg.toPrecision(5)} kimg` : name;
+}
+
+// A favourite, a keyframe, a projection or a scene, with the generator that it was chosen at.
+export function showChosen(entry, fields = {}) {
+  const snapshot = snapshotFor(entry.snapshot ?? work.snapshot);
+  showPicture(entry.picture, snapshot === snapshotFor() ? fields : { snapshot, ...fields });
+  if (isGone(entry)) report(new Error(`This picture was chosen at ${entry.snapshot}, which is gone. It is drawn with the newest, so it differs.`));
+}
+
+export const isDeleted = (kind, name) => work.trash.some((each) => each.kind === kind && each.name === name);
 
 export const unchanged = ({ seed, projection, label, trunc }) =>
   ({ drag: [0, 0], mix: null, edits: [], seed, projection, label, trunc, translate: [0, 0], rotate: 0 });
@@ -59,30 +76,6 @@ function stash() {
   $("saved").textContent = clean ? "Saved" : "Not saved yet";
   if (clean) localStorage.removeItem(STASH + PAGE);
   else localStorage.setItem(STASH + PAGE, JSON.stringify({ saved: own(saved), work: own(work) }));
-}
-
-// Both sides' changes since `base`, so that two pages, or a page that was cut off, lose nothing.
-function merged(base, mine, theirs) {
-  const value = (pick) => (same(pick(mine), pick(base)) ? pick(theirs) : pick(mine));
-  const list = (pick) => {
-    if (same(pick(mine), pick(base)) || same(pick(theirs), pick(base))) return value(pick);
-    const [inBase, inMine, inTheirs] = [base, mine, theirs].map((side) => {
-      const texts = new Set(pick(side).map((item) => JSON.stringify(item)));
-      return (item) => texts.has(JSON.stringify(item));
-    });
-    const kept = pick(mine).filter((item) => inTheirs(item) || !inBase(item));
-    return [...kept, ...pick(theirs).filter((item) => !inBase(item) && !inMine(item))];
-  };
-  return {
-    snapshot: value((side) => side.snapshot),
-    picture: value((side) => side.picture),
-    favourites: list((side) => side.favourites),
-    timeline: {
-      keyframes: list((side) => side.timeline.keyframes),
-      easing: value((side) => side.timeline.easing),
-      fps: value((side) => side.timeline.fps),
-    },
-  };
 }
 
 async function sync() {
