@@ -72,9 +72,9 @@ def test_only_what_the_studio_made_is_read(served, tmp_path):
     ("body", "reason"),
     [
         (b"{", "Invalid JSON"),
-        (b'{"picture": {"seed": -1}}', "A seed must be from 0"),
-        (b'{"picture": {"trunc": NaN}}', "Truncation must be from"),
-        (b'{"picture": {"drag": [1]}}', "picture.drag.1"),
+        (b'{"picture": {"seed": -1}}', "must be at least 0"),
+        (b'{"picture": {"trunc": NaN}}', "must be at most 1,000"),
+        (b'{"picture": {"drag": [1]}}', "must be two numbers"),
         (b'{"picture": {"mix": {"seed": 1, "styles": [99]}}}', "styles 0 to 5"),
         (b'{"picture": {"edits": [{"direction": "pca0", "amount": 1}]}}', "Did you mean 'pca-0'"),
     ],

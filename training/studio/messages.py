@@ -7,7 +7,7 @@ from dnnlib.options import Option
 from training.inference.edit.spec import PictureSpec, Record
 from training.inference.edit.work import Favourite, TimelineSpec
 from training.inference.options import Name
-from training.inference.project.search import Space
+from training.inference.project.options import Space
 
 
 @dataclass(frozen=True)

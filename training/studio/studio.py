@@ -24,7 +24,8 @@ from training.inference.edit.timeline import timeline_of
 from training.inference.edit.work import Projection, RenderedFilm, TimelineSpec, Work, write_work
 from training.inference.generate import render
 from training.inference.labels import class_label
-from training.inference.project.search import SEED, Search, Start
+from training.inference.project.options import SEED
+from training.inference.project.search import Search, Start
 from training.inference.project.targets import fitted_target
 from training.inference.sampling import to_images, to_pixels
 from training.inference.video.encode import check_video, write_video

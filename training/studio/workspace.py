@@ -110,13 +110,15 @@ class Workspace:
         """An entry that names no snapshot gets the one with which it is drawn now."""
         if all(each.snapshot or each in spared for each in chosen(work)):
             return work
-        offered = [each["name"] for each in self._networks.snapshots()]
-        newest = self._networks.newest()
+        shown = newest = self._networks.newest()
+        with contextlib.suppress(MissingSnapshotError):
+            self._networks.load(work.snapshot or newest)
+            shown = work.snapshot or newest
 
         def named(entries: Iterable[Any], snapshot: str | None) -> tuple[Any, ...]:
             return tuple(e if e.snapshot or e in spared else replace(e, snapshot=snapshot) for e in entries)
 
-        keyframes = named(work.timeline.keyframes, work.snapshot if work.snapshot in offered else newest)
+        keyframes = named(work.timeline.keyframes, shown)
         return replace(
             work, favourites=named(work.favourites, newest), timeline=replace(work.timeline, keyframes=keyframes)
         )
