@@ -70,15 +70,15 @@ class _JoinedGroup(ProcessGroup):
         self.rank, self.size, self.local_rank, self.local_size = watch.rank, watch.size, local_rank, local_size
         self._watch, self._timeout = watch, _WITHOUT_LIMIT
         self._control: Any = dist.group.WORLD  # has no time limit
-        self._pulse: Any = None
+        self._heartbeats: Any = None
         self._gradients: Any = None
-        self._lost: PeerError | None = None  # what the pulse has found
+        self._lost: PeerError | None = None  # what the heartbeats have found
 
     def limit_waiting(self, timeout_seconds: float) -> None:
         if self._timeout != (limit := timedelta(seconds=timeout_seconds)):
             self._timeout = limit
             with self._watching_peers():
-                self._control, self._pulse = (dist.new_group(timeout=limit) for _ in range(2))
+                self._control, self._heartbeats = (dist.new_group(timeout=limit) for _ in range(2))
 
     def use_device(self, device: torch.device, timeout_seconds: float) -> None:
         with self._watch.meeting(timeout_seconds):
@@ -146,7 +146,7 @@ class _JoinedGroup(ProcessGroup):
             return
         done, abandoned, ended = threading.Event(), threading.Event(), threading.Event()
         strict, self._control = self._control, dist.group.WORLD
-        threading.Thread(target=self._keep_pulse, args=(done, abandoned, ended), daemon=True).start()
+        threading.Thread(target=self._send_heartbeats, args=(done, abandoned, ended), daemon=True).start()
         try:
             yield
             done.set()
@@ -158,15 +158,15 @@ class _JoinedGroup(ProcessGroup):
         if self._lost:
             raise self._lost
 
-    def _keep_pulse(self, done: threading.Event, abandoned: threading.Event, ended: threading.Event) -> None:
-        """Meet the other processes' pulses, well within the timeout, until all are done."""
+    def _send_heartbeats(self, done: threading.Event, abandoned: threading.Event, ended: threading.Event) -> None:
+        """Meet the other processes' heartbeats, well within the timeout, until all are done."""
         busy = torch.ones(1)
         while busy.item():
             busy.fill_(not done.wait(min(1.0, self._timeout.total_seconds() / 4)))
             if abandoned.is_set():
                 return
             try:
-                dist.all_reduce(busy, group=self._pulse)
+                dist.all_reduce(busy, group=self._heartbeats)
             except RuntimeError as error:
                 if not abandoned.is_set():
                     self._lost = self._peer_error(error)

@@ -41,8 +41,9 @@ def assert_agrees_with_eager(data, name, device, prepare):
 @pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("name", PHASES)
-def test_compiled_gradients_equal_eager_ones(tiny_zip, name, device):
-    assert_agrees_with_eager(tiny_zip, name, device, lambda *_: CompiledRounds(pytest.fail))
+def test_compiled_gradients_equal_eager_ones(tiny_zip, name, device, capsys):
+    assert_agrees_with_eager(tiny_zip, name, device, lambda *_: CompiledRounds())
+    assert "cannot be compiled" not in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("name", ["Greg", "Dreg"])

@@ -5,10 +5,10 @@ import torch
 
 from dnnlib import devices as transfers
 from dnnlib.distributed.group import ProcessGroup
+from dnnlib.secure_noise import add_noise
 from tests.recipes.cases import all_cases
 from tests.support import assert_identical, largest_difference, run, run_tiny, state_of, tensors_of, tiny_options
 from training.engine import step
-from training.engine.privacy import mechanism
 from training.runs import assemble
 from training.runs.launch import make_plan
 from training.runs.request import make_request
@@ -62,8 +62,8 @@ def test_graphs_change_no_bit_of_any_recipe(case, tmp_path, monkeypatch, capsys)
     flags, replays = case.flags(case.data(tmp_path), tmp_path, device="cuda", deterministic=True), []
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda g, f=torch.cuda.CUDAGraph.replay: replays.append(f(g)))
     graphed = run(**flags)
-    assert replays and "CUDA graph" not in capsys.readouterr().out
-    monkeypatch.setattr(step, "GraphedRounds", lambda run, _tell: run)
+    assert replays and "CUDA graph" not in capsys.readouterr().err
+    monkeypatch.setattr(step, "GraphedRounds", lambda run: run)
     assert_identical(graphed, run(**flags))
 
 
@@ -103,6 +103,7 @@ def test_a_private_run(tiny_zip, tmp_path):
     assert all(tensor.isfinite().all() for tensor in tensors_of(folder).values())
 
 
-def test_private_noise_is_fresh_and_has_unit_spread():
-    first, second = (mechanism._secret_noise(torch.empty(1_000_001, device="cuda")) for _ in range(2))
-    assert (torch.cov(torch.stack([first, second])).cpu() - torch.eye(2)).abs().max() < 0.01
+def test_secure_noise_is_fresh_and_has_unit_spread():
+    values = torch.zeros(2, 1_000_001, device="cuda")
+    add_noise(values.view(-1), 1.0)
+    assert (torch.cov(values).cpu() - torch.eye(2)).abs().max() < 0.01

@@ -1,5 +1,8 @@
 import json
+import os
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 import safetensors
@@ -11,6 +14,7 @@ from dnnlib.errors import SteadyGANError
 from tests.support import ROOT, cli, largest_difference, run, state_of
 from training.engine import snapshot
 from training.engine.folder import images_of, snapshot_name
+from training.engine.snapshot import read_snapshot
 from training.inference.load import read_network
 
 FORMAT_1 = ROOT / "tests" / "engine" / "format-1"
@@ -71,3 +75,10 @@ def test_names_sort_in_training_order_and_never_collide(tmp_path):
     names = [snapshot_name(count) for count in counts]
     assert names == sorted(set(names))
     assert [images_of(tmp_path / name) for name in names] == counts
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_snapshot_opens_under_a_name_that_is_not_utf8(tmp_path):
+    stored = Path(__file__).parent / "format-1" / "step-10.safetensors"
+    copy = Path(shutil.copy(stored, tmp_path / os.fsdecode(b"caf\xe9.safetensors")))
+    assert read_snapshot(copy).run.progress.step == 10

@@ -93,7 +93,7 @@ class Loop:
         self._drawn_step = self._logged_step = self._saved_step
         self._pruner = Pruner(run.folder) if self.group.is_main else None
         self._undo = Undo(run.stepper)
-        self._round_size = run.stepper.round_size  # the smallest of all processes', when they last said
+        self._setup = run.setup  # as it was when the processes last compared theirs
         self._events: list[tuple[str, Any]] = []  # that the callbacks have yet to hear of
         self._snapshot_is_due = self._is_asked_to_stop = self._said_too_long = False
         self._first_step = self._saved_step
@@ -141,11 +141,12 @@ class Loop:
         while True:
             self._step(grace)
             overdue = 0 < minutes * 60 <= time.monotonic() - self._saved_at
-            # All must decide alike. One process may have had to shrink its rounds.
-            signal, save_is_due, negated = self.group.largest(
-                [self._stop.value, int(overdue), -self.stepper.round_size]
+            # All must decide alike. One process may have had to shrink its rounds, or to give up the fused kernels.
+            signal, save_is_due, negated, is_stock = self.group.largest(
+                [self._stop.value, int(overdue), -self.stepper.round_size, int(not self.stepper.fused)]
             )
-            self._round_size, complete, ticks = -negated, self.is_complete, self.run.ticks
+            self._setup = self.run.setup | {"round_size": -negated, "kernels": "stock" if is_stock else "fused"}
+            complete, ticks = self.is_complete, self.run.ticks
             is_tick = not ticks.next or self.stepper.progress.images >= ticks.images + self._tick_images
             if (complete or is_tick) and self._logged_step != self.stepper.progress.step:
                 self._tick(complete, hurried=bool(signal) and not complete)
@@ -316,9 +317,8 @@ class Loop:
         path = run.folder / snapshot_name(stepper.progress.images)
         if self._pruner and self._saved_step != stepper.progress.step:
             ticks = dataclasses.replace(run.ticks, seconds=self.clock.total_seconds)
-            setup = run.setup | {"round_size": self._round_size}
             ledger = stepper.mechanism.budget.ledger if stepper.mechanism else None
-            state = RunState(run.record, stepper.progress, stepper.health, ticks, setup, reason, ledger)
+            state = RunState(run.record, stepper.progress, stepper.health, ticks, self._setup, reason, ledger)
             write_snapshot(path, Snapshot(run.model, self._policy.metadata(state, run.setup)))
             self._pruner.add(path, timed=reason == "timed")
             self._events.append(("on_snapshot", path))

@@ -1,7 +1,9 @@
 """One round, from its inputs to gradients: eager, compiled or as a CUDA graph. And how large it may be."""
 
+import contextlib
 import gc
-from collections.abc import Callable, Hashable
+import platform
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +16,7 @@ from dnnlib.devices import Placement
 from dnnlib.distributed.group import ProcessGroup
 from dnnlib.log import warn
 from dnnlib.memory import free_bytes, is_out_of_memory
-from dnnlib.ops.modes import fixed_shapes
+from dnnlib.ops.modes import fixed_shapes, fused_kernels, wants_fused_kernels
 from dnnlib.randomness import Inputs
 from training.data.training_set import TrainingSet
 from training.engine.inputs import sample_inputs
@@ -26,6 +28,7 @@ from training.engine.recipe import Recipe
 LARGEST_SHARE = 1 / 3
 # Backward needs gradients and workspace beside what forward saved, and allocators leave gaps.
 PEAK_PER_SAVED_BYTE = 2.5
+_SPILL_MARGIN = 0.95  # of the free memory; libraries allocate some behind PyTorch's back
 
 
 class RoundResult(NamedTuple):
@@ -131,7 +134,7 @@ class _Recording:
 class GraphedRounds:
     """A small round takes longer to launch than to compute. A CUDA graph replays `run`'s kernels, to the bit."""
 
-    def __init__(self, run: RunRound, _unused: object = None) -> None:
+    def __init__(self, run: RunRound) -> None:
         self._run, self._gave_up = run, False
         self._seen: set[Hashable] = set()
         self.recordings: dict[Hashable, _Recording] = {}
@@ -146,22 +149,24 @@ class GraphedRounds:
             return self.recordings[key].replay(inputs, scale)
         try:
             return self._run(phase, inputs, scale)
-        except torch.OutOfMemoryError:
-            self.recordings.clear()
+        except RuntimeError as error:
+            if is_out_of_memory(error):
+                self.recordings.clear()
             raise
 
     def _try_recording(self, key: Hashable, phase: Phase, inputs: Inputs, scale: Tensor) -> None:
-        try:
-            self.recordings[key] = self._record(phase, inputs, scale)
-        except RuntimeError as error:
-            self._gave_up = True
-            if not is_out_of_memory(error):
-                warn(f"{phase.name} cannot be a CUDA graph, which costs speed ({first_line(error)})", public=True)
+        # Tested first: a recording that runs out of memory leaves PyTorch's allocator in a bad state.
         held = torch.cuda.memory_reserved(scale.device)
-        self._gave_up |= held > LARGEST_SHARE * (held + free_bytes(scale.device))
-        if self._gave_up:
-            self.recordings.clear()
-            torch.cuda.empty_cache()
+        if held <= LARGEST_SHARE * (held + free_bytes(scale.device)):
+            try:
+                self.recordings[key] = self._record(phase, inputs, scale)
+                return
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    warn(f"{phase.name} cannot be a CUDA graph, which costs speed ({first_line(error)})", public=True)
+        self._gave_up = True
+        self.recordings.clear()
+        torch.cuda.empty_cache()
 
     def _record(self, phase: Phase, inputs: Inputs, scale: Tensor) -> _Recording:
         inputs, scale = {name: values.clone() for name, values in inputs.items()}, scale.clone()
@@ -171,6 +176,22 @@ class GraphedRounds:
         # The loader's thread pins memory meanwhile. After a failure, `graph` alone would not restore the stream.
         with torch.cuda.stream(torch.cuda.current_stream()), torch.cuda.graph(graph, pool, None, "thread_local"):
             return _Recording(graph, inputs, scale, self._run(phase, inputs, scale))
+
+
+@contextlib.contextmanager
+def without_spilling(device: torch.device) -> Iterator[None]:
+    """On Windows and WSL, a full card spills into main memory, and a run crawls. With a limit, PyTorch raises."""
+    system = platform.uname()
+    if device.type != "cuda" or not (system.system == "Windows" or "microsoft" in system.release.lower()):
+        yield
+        return
+    free, total = torch.cuda.mem_get_info(device)
+    limit = torch.cuda.memory_reserved(device) + _SPILL_MARGIN * free
+    torch.cuda.set_per_process_memory_fraction(min(limit / total, 1.0), device)
+    try:
+        yield
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0, device)
 
 
 def fitting_round_size(recipe: Recipe, data: TrainingSet, placement: Placement, group: ProcessGroup) -> int:
@@ -189,10 +210,13 @@ def fitting_round_size(recipe: Recipe, data: TrainingSet, placement: Placement, 
 def samples_that_fit(phase: Phase, data: TrainingSet, placement: Placement, free: int) -> int:
     try:
         one, two = (_saved_bytes(phase, count, data, placement) * PEAK_PER_SAVED_BYTE for count in (1, 2))
-    except (RuntimeError, MemoryError) as error:
-        if not is_out_of_memory(error):
+    except Exception as error:
+        if is_out_of_memory(error):
+            return 0
+        if not wants_fused_kernels():
             raise
-        return 0
+        with fused_kernels(False):  # the first step will meet the same failure, and go on with these
+            return samples_that_fit(phase, data, placement, free)
     return 1 + int((free - one) / max(two - one, 1))
 
 

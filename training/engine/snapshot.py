@@ -109,7 +109,7 @@ def read_snapshot(path: Path, *, tensors: bool = True) -> Snapshot:
     with path.open("rb") as raw:  # raises the system's own error, which safetensors would blur
         if kind := kind_of_file(raw.read(HEAD_BYTES)):
             raise DamagedSnapshotError(f"{path} is no snapshot: it is {kind}.")
-    with _reported_as_damage(path), safetensors.safe_open(path, "pt") as file:
+    with _reported_as_damage(path), _in_utf8(path) as name, safetensors.safe_open(name, "pt") as file:
         metadata = file.metadata() or {}
         if "steadygan" not in metadata and not any(text.startswith('{"format": ') for text in metadata.values()):
             raise DamagedSnapshotError(f"{path} is another program's safetensors file, and no SteadyGAN snapshot.")
@@ -130,6 +130,16 @@ def read_snapshot(path: Path, *, tensors: bool = True) -> Snapshot:
         raise SteadyGANError(
             f"{path} is intact, but this version does not understand it ({error}). Upgrade SteadyGAN."
         ) from None
+
+
+@contextlib.contextmanager
+def _in_utf8(path: Path) -> Iterator[str]:
+    """safetensors opens only names in UTF-8. A file under any other name is reached by its descriptor."""
+    if not any("\udc80" <= letter <= "\udcff" for letter in str(path)):
+        yield str(path)
+        return
+    with path.open("rb") as file:
+        yield f"/dev/fd/{file.fileno()}"
 
 
 def _snapshot(description: dict[str, Any], tensors: dict[str, Tensor]) -> Snapshot:

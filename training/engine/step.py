@@ -15,6 +15,7 @@ from dnnlib.accumulation import Gradients, GradientSum, groups_of, rounds_of, sh
 from dnnlib.devices import Placement, to_host
 from dnnlib.distributed.group import ProcessGroup
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from dnnlib.memory import is_out_of_memory
 from dnnlib.ops.modes import fused_kernels
 from dnnlib.optimizer import Optimizer
@@ -22,16 +23,28 @@ from dnnlib.randomness import Inputs
 from training.data.loading import PictureLoader
 from training.data.training_set import TrainingSet
 from training.engine.inputs import Share, taker
-from training.engine.logs import show
+from training.engine.logs import public_output, show
 from training.engine.phase import LATENTS, Phase
 from training.engine.privacy.mechanism import Mechanism
 from training.engine.progress import Health, Progress, Update, schedule, stream_name
 from training.engine.recipe import Recipe
-from training.engine.rounds import CompiledRounds, GraphedRounds, RunRound, Trainables, run_round
+from training.engine.rounds import (
+    CompiledRounds,
+    GraphedRounds,
+    RunRound,
+    Trainables,
+    first_line,
+    run_round,
+    without_spilling,
+)
 from training.engine.statistics import Statistics, Summary
 
 PerSample = dict[str, Tensor]
 _VALIDATION_CHUNK = 64  # fixed, so that the draws, and with them the figures, do not depend on the split
+
+
+class _FusedRoundError(RuntimeError):
+    """A round failed while the fused kernels were on. Each variant compiles on first use, so that can happen late."""
 
 
 class Stepper:
@@ -66,16 +79,18 @@ class Stepper:
         self.statistics = Statistics()
         self.phase_seconds: dict[str, float] = {}  # of each phase's latest update
         self.trainables = Trainables(recipe.modules)
-        self._may_shrink, self._traced = may_shrink, traced
-        run: RunRound = CompiledRounds() if compiled else run_round  # the records' rounds take neither path
-        self._run_round = GraphedRounds(run, None) if graphed else run
+        self._may_shrink, self._graphed, self._traced = may_shrink, graphed, traced
+        self._run_round = self._round_runner()
         self._sums: dict[Optimizer, GradientSum] = {}
         self._ahead: tuple[Update, object, Share | None] | None = None  # with the steering that it was drawn under
+        self._exits = contextlib.ExitStack()
+        self._exits.enter_context(without_spilling(placement.device))
         pin = placement.device.type == "cuda"
         self._loader = PictureLoader(data, self._requests(self.progress), workers, pin, timeout_seconds)
 
     def close(self) -> None:
         self._loader.close()
+        self._exits.close()
 
     @property
     def draws_ahead(self) -> bool:
@@ -84,7 +99,7 @@ class Stepper:
 
     @property
     def is_exhausted(self) -> bool:
-        """Whether the next step would pass the privacy budget."""
+        """Whether the next step would pass the budget."""
         return self.mechanism is not None and not self.mechanism.budget.covers(self.next_step()[0])
 
     def step(self, before_round: Callable[[], None] = lambda: None) -> None:
@@ -98,7 +113,7 @@ class Stepper:
             following = [*updates[1:], *schedule(self.recipe.phases(after), after, self.seed)[0]]
         for index, update in enumerate(updates):
             start = time.perf_counter()
-            with torch.profiler.record_function(update.phase.name), fused_kernels(self.fused):
+            with torch.profiler.record_function(update.phase.name):
                 self._run(update, following[index] if index < len(following) else None)
             self.phase_seconds[update.phase.name] = time.perf_counter() - start
         self.recipe.finish_step(self.progress, after)
@@ -113,6 +128,10 @@ class Stepper:
 
     def next_step(self) -> tuple[list[Update], Progress]:
         return schedule(self.recipe.phases(self.progress), self.progress, self.seed)
+
+    def _round_runner(self) -> RunRound:
+        run: RunRound = CompiledRounds() if self.compiled else run_round
+        return GraphedRounds(run) if self._graphed else run
 
     def _requests(self, progress: Progress) -> Iterator[np.ndarray]:
         """The pictures that this process will ask for, in order and without end."""
@@ -153,6 +172,8 @@ class Stepper:
                 total.flat.fill_(torch.nan)
 
         self.group.sum(total.flat)
+        if phase.records and self.mechanism:
+            self.mechanism.add_noise(total.flat)
         total.average(phase.batch * scale, phase.weight)
         finite = total.is_finite()  # of the reduced gradient, so every process decides alike
         if following:
@@ -172,33 +193,36 @@ class Stepper:
             phase.after(_joined([{name: torch.from_numpy(v) for name, v in share.items()} for share in shares]))
 
     def _sum_gradients(self, update: Update, total: GradientSum, scale: float) -> tuple[PerSample, PerSample]:
-        """This process's part. Of the records' share, nothing is kept but its clipped gradients."""
-        phase, share = update.phase, self._share(update)
+        """This process's part. Rounds involve no other process and change no state, so one can redo them alone."""
+        phase, shares = update.phase, [self._share(update)]
+        mechanism = self.mechanism if phase.records else None
+        assert mechanism or not phase.records
         self.trainables.select(phase)
-        if phase.records is None:
-            return self._accumulate_within_memory([share], self._run_round, total, scale)[0]
-        assert self.mechanism is not None
-        shares = [share, self.mechanism.sample(phase)]
-        public, _ = self._accumulate_within_memory(shares, self.mechanism.run_round, total, scale)
-        self.mechanism.add_noise(total.flat)
-        return public
-
-    def _accumulate_within_memory(
-        self, shares: Sequence[Share | None], run: RunRound, total: GradientSum, scale: float
-    ) -> list[tuple[PerSample, PerSample]]:
-        """Rounds involve no other process and change no state, so one process can redo them alone."""
+        if mechanism:
+            shares.append(mechanism.sample(phase))
+        fused_failure = None
         while True:
             total.clear()
-            results: list[tuple[PerSample, PerSample]] = []
+            run, results = mechanism.run_round if mechanism else self._run_round, []
             try:
-                for share in shares:
-                    results.append(self._accumulate(share, run, total, scale) if share else ({}, {}))
-                return results
+                with fused_kernels(self.fused):
+                    for share in shares:
+                        results.append(self._accumulate(share, run, total, scale) if share else ({}, {}))
+                break
             except (RuntimeError, MemoryError) as error:
-                if share is None or not is_out_of_memory(error):
+                is_full, cause = is_out_of_memory(error), first_line(error)
+                if not is_full and not isinstance(error, _FusedRoundError):
                     raise
             # Outside the handler, whose traceback keeps the failed round's tensors alive.
-            self._shrink(share.update.phase, len(self._rounds(share)[0]))
+            assert share is not None
+            if is_full:
+                self._shrink(share.update.phase, len(self._rounds(share)[0]), cause)
+            else:  # what was compiled or recorded holds the fused kernels
+                fused_failure, self.fused, self._run_round = cause, False, self._round_runner()
+        if fused_failure:  # only now is it known that they were to blame
+            with public_output():
+                warn(f"a fused kernel failed in {phase.name}, so the run goes on with stock ops ({fused_failure})")
+        return results[0]  # of the records' share, nothing is kept but its clipped gradients
 
     def _rounds(self, share: Share) -> list[range]:
         phase = share.update.phase
@@ -215,20 +239,25 @@ class Stepper:
             if self._traced:
                 place = {"step": self.progress.step, "phase": phase.name, "rank": self.group.rank, "round": len(trace)}
                 trace.append(place | describe_round(phase, inputs))
-            result = run(phase, inputs, scale_tensor)
+            try:
+                result = run(phase, inputs, scale_tensor)
+            except Exception as error:  # Triton's kinds differ by platform and version
+                if not self.fused or isinstance(error, SteadyGANError) or is_out_of_memory(error):
+                    raise
+                raise _FusedRoundError(first_line(error)) from error
             return result.gradients, (result.statistics, result.observations)
 
         kept = total.add_rounds(self._rounds(share), one_round)
         self.trace += trace
         return _joined([statistics for statistics, _ in kept]), _joined([observed for _, observed in kept])
 
-    def _shrink(self, phase: Phase, failed: int) -> None:
+    def _shrink(self, phase: Phase, failed: int, cause: str) -> None:
         problem = f"Out of memory in {phase.name}, with {failed} {'sample' if failed == 1 else 'samples'} in a round."
         if failed <= phase.group:
             advice = "a narrower new run (--cbase, --cmax)"
             if failed > 1:
                 advice = f"--batch-gpu={failed // 2} with {phase.group_setting}={failed // 2}, or {advice}"
-            raise SteadyGANError(f"{problem} Try {advice}.")
+            raise SteadyGANError(f"{problem} Try {advice}. PyTorch said: {cause}")  # it may not be memory at all
         smaller = max(int(failed / phase.round_share) // 2 // phase.group, 1) * phase.group
         if not self._may_shrink:
             raise SteadyGANError(f"{problem} Try --batch-gpu={smaller}; the run stays the same.")

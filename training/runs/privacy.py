@@ -9,7 +9,7 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.log import warn
 from training.engine.policy import CLIP_NORM, DELTA, EPSILON, Policy, enforced
 from training.engine.privacy import accounting
-from training.engine.privacy.accounting import LEDGER_FILE, Ledger, latest_ledger, read_ledger
+from training.engine.privacy.accounting import LEDGER_FILE, Ledger, data_note_path, latest_ledger, read_ledger
 from training.engine.privacy.mechanism import Budget
 from training.engine.progress import schedule
 from training.engine.snapshot import Snapshot, read_snapshot
@@ -48,6 +48,7 @@ def with_budget(plan: Plan) -> Plan:
     else:
         blank = Ledger(secrets.token_hex(8), epsilon, delta, 0.0, inherited.spent if inherited else ())
         ledger = accounting.calibrated(blank, rate, steps)
+    _refuse_other_data(plan, ledger)
     affordable = accounting.affordable_steps(ledger, rate, max(steps, 0) + _MOST_UPDATES_PER_STEP)
     budget = Budget(ledger, rate, affordable, clip_norm)
 
@@ -81,8 +82,26 @@ def _refuse_leaks(plan: Plan) -> None:
     }
     for flag in filter(given.get, given):
         plan.policy.require(flag)
-    if plan.request.accept_data:
-        raise SteadyGANError("--accept-data lets in pictures that the budget was not worked out for. Leave it out.")
+
+
+def _refuse_other_data(plan: Plan, ledger: Ledger) -> None:
+    """The snapshot tells only the pictures' count and shape. The rest is in a note that stays on this machine."""
+    note, path = data_note_path(ledger), plan.data.dataset.path
+    if note.is_file():
+        if note.read_text(errors="replace").strip() != plan.data.dataset.fingerprint:
+            raise SteadyGANError(
+                f"{path} is not the data that this run trained on: {plan.policy.refusal('other data')}"
+            )
+    elif ledger.has_data_note and not plan.request.accept_data:
+        raise SteadyGANError(
+            f"{note} is missing, so it is unknown whether {path} holds the pictures that this private run trained on. "
+            "Copy that file from the machine that last ran it. If you know that they are the same, add --accept-data."
+        )
+    elif plan.earlier and not ledger.has_data_note:
+        warn(
+            "an earlier release started this run, so only the count and shape of its pictures were checked.",
+            public=True,
+        )
 
 
 def _inherited_ledger(path: Path, parent: Snapshot) -> Ledger:

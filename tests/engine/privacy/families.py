@@ -28,7 +28,7 @@ def private_flags(cfg, folder, **options):
 def private_stepper(flags, folder, noise=1.0, rate=0.3, group=None):
     """With the noise and the rate given, so that it needs no accountant."""
     plan = plan_new_run(make_request(flags), None)
-    budget = Budget(Ledger("test", 10, 1e-5, noise, folder=str(folder)), rate, steps_left=1000)
+    budget = Budget(Ledger("test", 10, 1e-5, noise, folder=str(folder)), rate, 1000, plan.settings["privacy.clip_norm"])
     with assembled(dataclasses.replace(plan, budget=budget), group or ProcessGroup(), print) as stepper:
         yield stepper
 

@@ -14,7 +14,6 @@ from tests.engine.privacy.families import FAMILIES, private_flags, private_phase
 from training.engine.inputs import sample_inputs
 from training.engine.privacy.mechanism import clipped_sum, per_sample_gradients
 from training.engine.rounds import run_round
-from training.recipes.losses import r1_penalty
 
 ONE = torch.ones((), dtype=torch.float64)
 
@@ -62,7 +61,9 @@ def test_stylegan2s_private_loss_holds_the_ordinary_r1(tmp_path):
         phase, inputs = records(s, 3)
         s.trainables.select(phase)
         private = vector(part.sum(0) for part in per_sample_gradients(s.recipe.modules, phase, inputs).gradients)
-        r1 = 7 / 2 * r1_penalty(lambda x: s.recipe.D(x, inputs["real_labels"]), inputs["real"])[0].sum()
+        reals = inputs["real"].clone().requires_grad_()
+        (slope,) = torch.autograd.grad(s.recipe.D(reals, inputs["real_labels"]).sum(), reals, create_graph=True)
+        r1 = 7 / 2 * slope.square().sum()
         main = F.softplus(-s.recipe.D(inputs["real"], inputs["real_labels"])).sum()
         with_r1, without = (
             vector(torch.autograd.grad(loss, phase.optimizer.parameters, retain_graph=True))
@@ -110,6 +111,7 @@ def test_the_noise_is_sigma_times_c_on_any_split(cfg, gpus, batch_gpu, tmp_path)
     flags = private_flags(cfg, tmp_path, batch=4, batch_gpu=batch_gpu, set={"privacy.clip_norm": 0.5})
     gradients, _ = run_processes(gpus, partial(applied_gradients, flags, tmp_path, 600.0, 0.3))
     assert gradients.std() == pytest.approx(300, rel=0.03)  # seven standard errors
+    assert (gradients == gradients.round()).all(), "something joined the sum after its noise was rounded"
     assert abs(np.corrcoef(gradients[:-1].ravel(), gradients[1:].ravel())[0, 1]) < 0.05
 
 

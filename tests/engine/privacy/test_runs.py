@@ -1,10 +1,13 @@
 """Private runs as users see them: the folder, the budget and the ledger."""
 
+import random
 import shutil
 
 import pytest
 import torch
 
+import steadygan
+from dnnlib.files import cache_folder
 from tests.engine.privacy.families import FAMILIES, private_flags
 from tests.runs.trainers import Trainer, wait_until
 from tests.support import as_flags, cli, largest_difference, make_zip, read_lines, run, state_of
@@ -42,12 +45,13 @@ def test_the_data_reaches_the_folder_through_the_clipped_gradients_alone(cfg, tm
         return result._replace(gradients=[torch.zeros_like(g) for g in result.gradients]) if is_muted else result
 
     monkeypatch.setattr(mechanism.Mechanism, "run_round", run_round)
-    monkeypatch.setattr("secrets.randbits", lambda _: 1)
+    monkeypatch.setattr("ssl.RAND_bytes", lambda count: random.Random(1).randbytes(count))
     monkeypatch.setattr("secrets.token_hex", lambda size, plain=mechanism.secrets.token_hex: plain(size) * (size > 8))
 
     def folder_for(seed, labels):
         make_zip(flags["data"], count, size, seed=seed, labels=labels)
         shutil.rmtree(flags["outdir"], ignore_errors=True)
+        shutil.rmtree(cache_folder("private-runs"), ignore_errors=True)  # with token_hex fixed, all share one identity
         return contents(run(**flags))
 
     even, skewed = [index % 3 for index in range(count)], [0, 1] + [2] * (count - 2)
@@ -107,6 +111,29 @@ def test_a_lost_or_damaged_ledger_stops_the_run(tmp_path):
     assert "is damaged" in cli("train", f"--resume={folder}", "--kimg=1").output
     (folder / LEDGER_FILE).unlink()
     assert "copy it next to the snapshot" in cli("train", f"--resume={folder}", "--kimg=1").output
+
+
+def test_other_pictures_of_the_same_count_are_noticed_and_the_folder_does_not_hold_their_fingerprint(
+    tmp_path, monkeypatch
+):
+    flags = private_flags("dpgan", tmp_path, kimg=0.04, tick=0.001, **STEADY)
+    folder = steadygan.train(**flags, callbacks=[lambda stats: True])
+    data = open_dataset(flags["data"])
+    other = make_zip(
+        tmp_path / "other.zip", len(data), (data.shape.width, data.shape.height), seed=9, labels=data.labels.tolist()
+    )
+    assert not any(data.fingerprint.encode() in path.read_bytes() for path in flags["outdir"].rglob("*.*"))
+
+    def resumed(*more):
+        return cli("train", f"--resume={folder}", *more)
+
+    assert "is not the data that this run trained on" in resumed(f"--data={other}").output
+    assert "is not the data that this run trained on" in resumed(f"--data={other}", "--accept-data").output
+    assert resumed("--dry-run").exit_code == 0
+    monkeypatch.setenv("STEADYGAN_CACHE", str(tmp_path / "another machine"))
+    assert "Copy that file" in resumed().output and state_of(folder).progress.step == 1
+    assert resumed("--accept-data").exit_code == 0 and state_of(folder).progress.step == 10
+    assert "is not the data that this run trained on" in resumed(f"--data={other}").output
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import json
 import warnings
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dnnlib.errors import SteadyGANError, import_extra
-from dnnlib.files import write_text
+from dnnlib.files import cache_folder, write_text
 
 LEDGER_FILE = "privacy-ledger.json"
 _HIGHER_ORDERS = [80, 128, 256, 512, 1024]  # Opacus's own end at 63, which cannot certify a small epsilon
@@ -35,6 +36,7 @@ class Ledger:
     noise_multiplier: float
     spent: tuple[Spending, ...] = ()  # by this run and its ancestors
     folder: str = ""  # where its file is kept
+    has_data_note: bool = False  # whether `note_data` was called for it
 
     @property
     def steps(self) -> int:
@@ -73,6 +75,23 @@ def latest_ledger(saved: Ledger, snapshot: Path) -> Ledger | None:
     files = [read_ledger(folder) for folder in (snapshot.parent, Path(saved.folder))]
     own = [ledger for ledger in files if ledger is not None and ledger.identity == saved.identity]
     return max([*own, saved], key=lambda ledger: ledger.steps) if own else None
+
+
+def data_note_path(ledger: Ledger) -> Path:
+    """Not in the run's folder, which may be published: a fingerprint confirms a guess at the pictures."""
+    return cache_folder("private-runs") / hashlib.sha256(ledger.identity.encode()).hexdigest()[:16]
+
+
+def note_data(ledger: Ledger, fingerprint: str) -> None:
+    path = data_note_path(ledger)
+    try:
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        write_text(path, fingerprint)
+    except (OSError, SteadyGANError) as error:
+        raise SteadyGANError(
+            f"A private run keeps its data's fingerprint in {path.parent}, and cannot ({error}). "
+            "Set STEADYGAN_CACHE to a writable folder that you will not publish."
+        ) from None
 
 
 def _accountants() -> ModuleType:

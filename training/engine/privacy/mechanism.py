@@ -1,4 +1,4 @@
-"""The steps of DP-SGD: charge, sample, clip, add noise. All its randomness comes from the system."""
+"""The steps of DP-SGD: charge, sample, clip, add noise. Sampling and noise are cryptographically random."""
 
 import re
 import secrets
@@ -11,23 +11,23 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dnnlib import secure_noise
 from dnnlib.devices import Placement
 from dnnlib.distributed.group import ProcessGroup
 from dnnlib.errors import SteadyGANError
 from dnnlib.ops.modes import stock_ops
-from dnnlib.randomness import Inputs, counter_normal
+from dnnlib.randomness import Inputs
 from training.data.shape import PictureSet
 from training.data.training_set import TrainingSet
 from training.engine.inputs import Share, taker
 from training.engine.phase import REALS, Outcome, Phase
 from training.engine.policy import SPENT, Policy
-from training.engine.privacy.accounting import Ledger, epsilon_spent, read_ledger
+from training.engine.privacy.accounting import Ledger, epsilon_spent, note_data, read_ledger
 from training.engine.progress import Update
 from training.engine.rounds import RoundResult, prepared
 
 PerSample = dict[str, Tensor]
 _BITS = 53
-_VALUES_PER_KEY = 1 << 16
 
 
 class PrivateSet(TrainingSet):
@@ -98,22 +98,12 @@ def _bernoulli(count: int, probability: float) -> np.ndarray:
     return bits < np.uint64(probability * 2**_BITS)
 
 
-def _secret_noise(like: Tensor) -> Tensor:
-    if like.is_cuda:  # the host would take longer than the step; fp64 has the longer tails
-        keys = [secrets.randbits(128) for _ in range(0, len(like), _VALUES_PER_KEY)]
-        noise = counter_normal(keys, _VALUES_PER_KEY, like.device, torch.float64)
-        return noise.flatten()[: len(like)].to(like.dtype)
-    random = np.random.default_rng(secrets.randbits(256))
-    dtype = np.float64 if like.dtype == torch.float64 else np.float32
-    return torch.from_numpy(random.standard_normal(len(like), dtype)).to(like.device)
-
-
 @dataclass(frozen=True)
 class Budget:
     ledger: Ledger
     sample_rate: float
     steps_left: int
-    clip_norm: float = 1.0
+    clip_norm: float
 
     def covers(self, updates: Sequence[Update]) -> bool:
         return self.charged(updates).steps_left >= 0
@@ -143,7 +133,11 @@ class Mechanism:
     group: ProcessGroup
 
     def keep_ledger_in(self, folder: Path) -> None:
-        self.budget = replace(self.budget, ledger=replace(self.budget.ledger, folder=str(folder.absolute())))
+        """And note, outside that folder, which pictures it is for."""
+        ledger = replace(self.budget.ledger, folder=str(folder.absolute()), has_data_note=True)
+        self.budget = replace(self.budget, ledger=ledger)
+        if self.group.is_main:
+            note_data(ledger, self.data.dataset.fingerprint)
 
     def statistics(self) -> dict[str, float]:
         return {SPENT: epsilon_spent(self.budget.ledger)}
@@ -173,9 +167,13 @@ class Mechanism:
 
     def run_round(self, phase: Phase, inputs: Inputs, scale: Tensor) -> RoundResult:
         each = per_sample_gradients(self.networks, phase, inputs)
-        return each._replace(gradients=[*clipped_sum([g for g in each.gradients if g is not None], self.clip_norm)])
+        gradients = [gradient for gradient in each.gradients if gradient is not None]
+        return each._replace(gradients=[*clipped_sum(gradients, self.budget.clip_norm)])
 
     def add_noise(self, total: Tensor) -> None:
-        """To the main process's sum only: the reduction then counts it once."""
+        """To the sum over all processes: a share that joined it later would show in its last bits."""
         if self.group.is_main:
-            total.add_(_secret_noise(total), alpha=self.budget.ledger.noise_multiplier * self.clip_norm)
+            secure_noise.add_noise(total, self.budget.ledger.noise_multiplier * self.budget.clip_norm)
+        else:
+            total.zero_()
+        self.group.sum(total)
