@@ -101,6 +101,9 @@ def _strided(storage: np.ndarray, offset: Any, shape: Any, strides: Any, what: s
 
 
 def _packed(raw: Any, dtype: Any, shape: Any, is_fortran: bool, what: str) -> np.ndarray:
+    match raw:
+        case Call("_codecs.encode", (str(text), "latin1")):  # how Python 3 writes bytes for Python 2
+            raw = memoryview(text.encode("latin-1", "replace"))
     raw, shape = expect(raw, memoryview, f"the data of {what}"), _counts(shape, f"the shape of {what}")
     dtype = _numpy_type(dtype, what)
     if math.prod(shape) * dtype.itemsize != len(raw):
@@ -121,6 +124,8 @@ def _numpy_type(value: Any, what: str) -> np.dtype:
     match value:
         case Call("numpy.dtype", (str(code), *_), (_, "<" | ">" as order, *_)) if code in _NUMPY_TYPES:
             return np.dtype(order + code)
+        case Call("numpy.dtype", ("u1", *_)):
+            return np.dtype("u1")
     raise DamagedPickle(f"{what} does not hold plain numbers")
 
 

@@ -33,13 +33,15 @@ def parse(
     allowed: Collection[str],
     dict_classes: Collection[str] = (),
     references: list[Call] | None = None,
+    python2: bool = False,
 ) -> tuple[Any, int]:
     """The first pickle in `data`, and its length in bytes.
 
     Calls of `allowed` names become `Call` records, and instances of `dict_classes` become plain dicts.
     Any other name raises `ForbiddenName`. `references` collects the persistent ids.
+    `python2` reads its strings, which may be text or bytes: short ones as text, and long ones as bytes.
     """
-    parser = _Parser(memoryview(data), allowed, dict_classes)
+    parser = _Parser(memoryview(data), allowed, dict_classes, python2)
     result = parser.run()
     if references is not None:
         references += parser.references
@@ -47,8 +49,10 @@ def parse(
 
 
 class _Parser:
-    def __init__(self, data: memoryview, allowed: Collection[str], dict_classes: Collection[str]) -> None:
-        self.data, self.allowed, self.dict_classes = data, allowed, dict_classes
+    def __init__(
+        self, data: memoryview, allowed: Collection[str], dict_classes: Collection[str], python2: bool
+    ) -> None:
+        self.data, self.allowed, self.dict_classes, self.python2 = data, allowed, dict_classes, python2
         self.position = 0
         self.stack: list[Any] = []
         self.below_marks: list[list[Any]] = []
@@ -104,6 +108,10 @@ class _Parser:
             return self.number(_NUMBERS[opcode])
         if opcode in _TEXTS:
             return str(self.take(self.number(_TEXTS[opcode])), "utf-8", "surrogatepass")
+        if self.python2 and opcode in (pickle.SHORT_BINSTRING, pickle.SHORT_BINBYTES):
+            return str(self.take(self.number("B")), "latin-1")
+        if self.python2 and opcode == pickle.BINSTRING:
+            return self.take(self.number("<I"))
         if opcode in _BYTES:
             return self.take(self.number(_BYTES[opcode]))
         if opcode in _TUPLE_LENGTHS:

@@ -81,9 +81,9 @@ def test_the_command_that_a_mixed_folder_offers_works():
     ("arguments", "status", "cause"),
     [
         (CONVERT[:1], 2, "--dest"),
-        ([*CONVERT, "--resolution=16", "--width=16"], 2, "either"),
+        ([*CONVERT, "--resolution=16", "--width=16"], 1, "either"),
         ([*CONVERT, "--describe=x"], 2, "converts nothing"),
-        ([*CONVERT, "--channels=2"], 2, "--channels"),
+        ([*CONVERT, "--channels=2"], 1, "--channels"),
         ([*CONVERT, "--resolution=big"], 1, "256"),
         ([*CONVERT, "--resolution=0"], 1, "256"),
         ([*CONVERT, "--resolution=65536"], 1, "limit"),

@@ -8,6 +8,7 @@ import zlib
 import numpy as np
 from PIL import Image
 
+from dnnlib.options import from_arguments
 from training.data.convert.options import ConvertOptions
 from training.data.convert.tool import convert
 from training.data.dataset import open_dataset
@@ -77,7 +78,13 @@ def as_bytes(content):
 def run(source, dest=None, **options):
     """Convert, and return the report and the data set."""
     dest = dest or source.parent / f"{source.name}-out.zip"
-    return convert(ConvertOptions(source, dest, **{"force": True, **options})), open_dataset(dest)
+    return convert(
+        from_arguments(ConvertOptions, {"source": source, "dest": dest, "force": True} | options)
+    ), open_dataset(dest)
+
+
+def told(report):
+    return "\n".join([*report.warnings, *report.summary])
 
 
 def all_pixels(dataset):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dnnlib.errors import SteadyGANError
-from tests.data.pictures import all_pixels, noise, run
+from tests.data.pictures import all_pixels, noise, run, told
 from training.data.convert import arrays
 from training.data.dataset import open_dataset
 from training.data.levels import Range
@@ -45,10 +45,10 @@ def test_arrays_as_people_save_them(tmp_path, stored, expected):
 
 def test_alpha_and_a_chosen_range(tmp_path):
     path = saved(tmp_path / "a.npy", noise(0, channels=4)[None])
-    assert "alpha channel" in str(run(path)[0])
+    assert "alpha channel" in told(run(path)[0])
     assert np.array_equal(run(path, channels=4)[1].read(0), noise(0, channels=4))
     path = saved(tmp_path / "bits.npy", GREY % 2)
-    assert "--range=0,1" in str(run(path)[0])
+    assert "--range=0,1" in told(run(path)[0])
     assert np.array_equal(all_pixels(run(path, range=Range(0, 1))[1]), GREY % 2 * 255)
 
 
@@ -70,7 +70,7 @@ def test_labels_in_an_npz(tmp_path, content):
 def test_choosing_labels(tmp_path):
     np.savez(tmp_path / "a.npz", images=RGB, mood=CLASSES, pose=np.eye(5, 2), class_names=list("xyz"))
     report, dataset = run(tmp_path / "a.npz")
-    assert dataset.labels is None and "one of: mood, pose" in str(report)
+    assert dataset.labels is None and "one of: mood, pose" in told(report)
     assert run(tmp_path / "a.npz", label_column="mood")[1].shape.class_names == tuple("xyz")
     assert np.array_equal(run(tmp_path / "a.npz", label_column="pose")[1].labels, np.eye(5, 2))
 
@@ -80,7 +80,7 @@ def test_labels_beside_an_npy_or_named(tmp_path):
     assert run(path)[1].labels is None
     saved(tmp_path / "y_train.npy", CLASSES)
     report, dataset = run(path, max_images=3)
-    assert dataset.labels.tolist() == [2, 0, 1] and "y_train.npy" in str(report)
+    assert dataset.labels.tolist() == [2, 0, 1] and "y_train.npy" in told(report)
     assert run(path, labels=saved(tmp_path / "other.npy", 2 - CLASSES))[1].labels.tolist() == [0, 2, 1, 2, 0]
     with pytest.raises(SteadyGANError, match="each of 5 pictures"):
         run(path, labels=saved(tmp_path / "few.npy", CLASSES[:2]))
@@ -99,7 +99,7 @@ def test_nothing_is_unpickled(tmp_path):
     with pytest.raises(SteadyGANError, match="Python objects"):
         run(saved(tmp_path / "a.npy", objects))
     np.savez(tmp_path / "a.npz", images=RGB, labels=objects)
-    assert "labels.npy holds Python objects" in str(run(tmp_path / "a.npz")[0])
+    assert "labels.npy holds Python objects" in told(run(tmp_path / "a.npz")[0])
     assert not (tmp_path / "ran").exists()
 
 

@@ -16,6 +16,7 @@ from tests.data.pictures import (
     raw_png,
     run,
     scene,
+    told,
     write_folder,
 )
 from training.data.convert import tool as convert_module
@@ -119,7 +120,8 @@ def test_padding(folder, options, border):
 def test_a_wide_crop_leaves_out_small_pictures_and_their_labels(folder):
     source = folder({"a/small.png": noise(0, 8, 8), "b/wide.png": noise(1, 16, 12)})
     report, dataset = run(source, transform="center-crop-wide", width=16, height=8, labels="folders")
-    assert report.too_small == ["a/small.png"] and dataset.shape == DataShape(16, 16, 3, 1, ("b",))
+    assert "too flat for center-crop-wide:\n  a/small.png" in told(report)
+    assert dataset.shape == DataShape(16, 16, 3, 1, ("b",))
     assert np.array_equal(dataset.read(0), np.pad(noise(1, 16, 12)[2:10], [(4, 4), (0, 0), (0, 0)]))
     with pytest.raises(SteadyGANError, match="Every picture is too small"):
         run(source, transform="center-crop-wide", width=64, height=32)
@@ -136,7 +138,7 @@ def test_other_files_are_ignored_and_counted(folder):
     pictures = {"a.PNG": noise(0), "b": noise(1), "c.dat": encoded(noise(2), "BMP")}
     report, dataset = run(folder(dict.fromkeys(junk, noise(9)) | others | pictures))
     assert np.array_equal(all_pixels(dataset), [noise(0), noise(1), noise(2)])
-    assert report.ignored == {"hidden or system": 5, ".txt": 1, ".nef": 1} and "7 other files" in str(report)
+    assert all(part in told(report) for part in ("7 other files: hidden or system (5)", ".txt (1)", ".nef (1)"))
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -148,7 +150,7 @@ def test_bad_pictures_are_all_named_or_skipped(folder, workers, more):
     with pytest.raises(SteadyGANError, match="--skip-bad") as failure:
         run(source, workers=workers)
     report, dataset = run(source, skip_bad=True, labels="folders", workers=workers)
-    assert all(name in str(failure.value) and name in str(report) for name in bad)
+    assert all(name in str(failure.value) and name in told(report) for name in bad)
     assert np.array_equal(all_pixels(dataset), [noise(0), noise(1)])
     assert [dataset.shape.class_names[label] for label in dataset.labels] == ["a", "c"]
 
@@ -170,9 +172,10 @@ def test_warnings(folder):
     files = {"a.png": noise(0), "b.bmp": encoded(noise(0), "BMP"), "small.png": noise(1, 8, 8)}
     files |= {"wide.png": noise(2, 32, 16), "dark.png": np.full((16, 16), 300, np.uint16)}
     report, dataset = run(folder(files), width=16, height=16)
-    assert (report.enlarged, report.stretched, report.blank) == (["small.png"], ["wide.png"], ["dark.png"])
-    assert report.duplicates == [("b.bmp", "a.png")] and len(dataset) == 5
-    assert str(report).count("Warning") == 5 and "use little of their range" in str(report)
+    named = {"enlarged": "small.png", "stretched": "wide.png", "blank": "dark.png", "duplicate": "b.bmp = a.png"}
+    for word, name in named.items():
+        assert [text.splitlines()[1:] for text in report.warnings if word in text] == [[f"  {name}"]]
+    assert len(dataset) == len(report.warnings) == 5
 
 
 def test_labels_from_the_source_a_file_or_nowhere(folder, tmp_path):
@@ -180,11 +183,11 @@ def test_labels_from_the_source_a_file_or_nowhere(folder, tmp_path):
     source = folder({f"{name}.png": noise(0) for name in "abc"} | {"dataset.json": json.dumps(manifest)})
     write_folder(tmp_path, {"l.csv": "c.png;0\nb.png;1\na.png;3\ngone.png;1", "l.json": json.dumps(manifest)})
     report, dataset = run(source)
-    assert dataset.labels.tolist() == [1, 0, 2] and "'X' and 'x' look alike" in str(report)
+    assert dataset.labels.tolist() == [1, 0, 2] and "'X' and 'x' look alike" in told(report)
     assert run(source, labels=tmp_path / "l.json")[1].shape.class_names == ("X", "x", "y")
     report, dataset = run(source, labels=tmp_path / "l.csv")
     assert dataset.labels.tolist() == [3, 1, 0]
-    assert "gone.png" in str(report) and "1 class has no pictures" in str(report)
+    assert "gone.png" in told(report) and "1 class has no pictures" in told(report)
     assert run(source, labels="none")[1].labels is None
     folder({"d.png": noise(1)})
     assert len(run(source, max_images=3)[1]) == 3

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from dnnlib.errors import SteadyGANError
-from tests.data.pictures import all_pixels, noise, run, tree, write_folder, write_zip
+from tests.data.pictures import all_pixels, noise, run, told, tree, write_folder, write_zip
 from training.data.convert import tool
 from training.data.convert.destination import encode_plain_png
 
@@ -62,7 +62,7 @@ def test_a_destination_inside_the_source_is_never_input(source, name):
     for _ in range(2):
         report, dataset = run(source, source / name)
         assert np.array_equal(all_pixels(dataset), [noise(seed) for seed in range(3)])
-        assert ".zip" not in report.ignored
+        assert "Ignored" not in told(report)
 
 
 def full_disk():

@@ -9,7 +9,7 @@ from PIL import Image
 from tests.data.pictures import distance, encoded, noise, orientation_tag, scene
 from tests.data.test_decode import STORED
 from training.data.decode import Decoded, decode
-from training.data.geometry import TRANSFORMS, apply_fit, plan_fit
+from training.data.geometry import apply_fit, plan_fit
 
 
 def sizes(largest):
@@ -40,7 +40,7 @@ def test_padding_keeps_the_whole_picture_and_its_shape(source, target):
 
 
 @settings(deadline=None)
-@given(sizes(60), sizes(24), st.sampled_from([None, *TRANSFORMS]))
+@given(sizes(60), sizes(24), st.sampled_from([None, "center-crop", "center-crop-wide", "pad"]))
 def test_any_picture_fills_exactly_its_place_on_the_canvas(source, target, transform):
     target = (max(target), min(target)) if transform == "center-crop-wide" else target
     fit = plan_fit(source, target, transform)

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from dnnlib import log
 from dnnlib.errors import SteadyGANError
-from tests.data.pictures import all_pixels, encoded, noise, raw_png, run, write_folder, write_zip
+from tests.data.pictures import all_pixels, encoded, noise, raw_png, run, told, write_folder, write_zip
 from tests.support import cli
 from training.data.convert.options import ConvertOptions
 from training.data.convert.tool import convert
@@ -21,7 +22,7 @@ PICTURES = {f"{seed}.png": noise(seed) for seed in range(3)}
 
 
 def animation(format):
-    return encoded(Image.fromarray(noise(0)), format, save_all=True, append_images=[Image.fromarray(noise(1))])
+    return encoded(Image.fromarray(noise(7)), format, save_all=True, append_images=[Image.fromarray(noise(1))])
 
 
 @pytest.mark.parametrize(
@@ -34,10 +35,11 @@ def animation(format):
 )
 def test_a_loss_is_said_once_and_before_the_work(tmp_path, name, content, text):
     folder, said = write_folder(tmp_path / "in", PICTURES | {name: content}), []
-    report = convert(
-        ConvertOptions(folder, tmp_path / "o.zip"), lambda line: said.append((line, list(tmp_path.rglob("new"))))
-    )
-    assert [(text in line, begun) for line, begun in said] == [(True, [])] and text not in str(report)
+    with log.listening(
+        lambda message: said.append((message.text, [it.stat().st_size for it in tmp_path.rglob("new")]))
+    ):
+        report = convert(ConvertOptions(str(folder), str(tmp_path / "o.zip")))
+    assert [(text in line, written) for line, written in said] == [(True, [0])] and report.warnings == [said[0][0]]
     assert open_dataset(tmp_path / "o.zip").notes == ()
     for dataset in (open_dataset(folder), open_layout("one picture", str(folder / name), None, False)):
         assert [text in note for note in dataset.notes] == [True]
@@ -47,7 +49,7 @@ def test_what_the_user_chose_is_no_guess(tmp_path):
     folder = write_folder(tmp_path / "in", {"x.png": noise(0, channels=4)})
     for options in ({"channels": 4}, {"background": "black"}):
         report, dataset = run(folder, **options)
-        assert "Warning" not in str(report) and dataset.notes == ()
+        assert not report.warnings and dataset.notes == ()
 
 
 def test_training_notes_unread_files_stray_labels_and_layouts(tmp_path):
@@ -105,7 +107,7 @@ def test_captions_are_no_classes(tmp_path):
     captions = "file_name,text\n" + "".join(f"{name},a label on {name}\n" for name in PICTURES)
     folder = write_folder(tmp_path / "in", PICTURES | {"metadata.csv": captions})
     report, dataset = run(folder)
-    assert dataset.labels is None and "--label-column" in str(report)
+    assert dataset.labels is None and "--label-column" in told(report)
     assert not open_dataset(folder, labels=False).has_labels
     with pytest.raises(SteadyGANError, match="no column 'mood'"):
         run(folder, label_column="mood")

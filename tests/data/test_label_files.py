@@ -7,6 +7,7 @@ import pytest
 
 from dnnlib.errors import SteadyGANError
 from training.data.convert.sources import read_label_file
+from training.data.wording import held_warnings
 
 PICTURES = [f"{index}.png" for index in range(4)]
 HAT, SMILE = [-1, -1, 1, 1], [-1, 1, -1, 1]
@@ -18,9 +19,10 @@ LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
 def read(tmp_path):
     def read(content, column=None, name="labels.txt", pictures=PICTURES, count=None):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        source = SimpleNamespace(names=pictures, wrapper="", warnings=[])
-        labels = read_label_file(tmp_path / name, column, source, range(count or len(pictures)))
-        return SimpleNamespace(values=labels.values.tolist(), names=labels.class_names, said="\n".join(source.warnings))
+        source = SimpleNamespace(names=pictures, wrapper="")
+        with held_warnings() as said:
+            labels = read_label_file(tmp_path / name, column, source, range(count or len(pictures)))
+        return SimpleNamespace(values=labels.values.tolist(), names=labels.class_names, said="\n".join(said))
 
     return read
 
@@ -191,6 +193,28 @@ def test_an_accent_late_in_a_long_file_is_read(read):
 def test_a_refusal_says_which_encoding_was_guessed(read):
     with pytest.raises(SteadyGANError, match=r"(?s)names none of the pictures.*was read as cp1252"):
         read("café.png;crème\n".encode("cp1252"))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1252", ["niño", "pájaro"]),
+        ("mac-roman", ["Käse", "Größe"]),
+        ("cp1250", ["żółw", "koń"]),
+        ("cp932", ["猫", "犬"]),
+        ("gbk", ["汽车", "飞机"]),
+        ("cp850", ["crème", "café"]),
+    ],
+)
+def test_few_words_are_read_rightly_or_the_encoding_is_blamed(read, encoding, words):
+    pictures = ["plain.png", *(f"{word}.png" for word in words)]
+    rows = zip(pictures, [words[0], *words], strict=True)
+    try:
+        result = read("".join(f"{name},{label}\r\n" for name, label in rows).encode(encoding), pictures=pictures)
+    except SteadyGANError as error:
+        assert "that encoding is the likely cause" in str(error)
+    else:
+        assert [result.names[value] for value in result.values] == [words[0], *words]
 
 
 def test_bytes_that_are_no_text(read):

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from dnnlib.errors import SteadyGANError
 from training.data.convert.report import lookalike_names
 from training.data.convert.sources import labels_from_folders
-from training.data.label_tables import parse_table
+from training.data.label_tables import label_text, parse_table
 from training.data.labels import PictureFinder, assign_labels
 from training.data.manifest import parse_manifest
 
@@ -25,16 +25,18 @@ def spelled_out(labels):
     return [labels.class_names[value] for value in values] if labels.class_names else values
 
 
-def from_table(data, pictures=PICTURES, column=None, warnings=None):
-    finder, warnings = PictureFinder(pictures), [] if warnings is None else warnings
-    entries = parse_table(data.encode() if isinstance(data, str) else data, finder, column, "l.csv", warnings)
-    return spelled_out(assign_labels(entries, finder, range(len(pictures)), "l.csv", warnings))
+def from_table(data, pictures=PICTURES, column=None):
+    finder = PictureFinder(pictures)
+    with label_text(data.encode() if isinstance(data, str) else data, "l.csv") as text:
+        entries = parse_table(text, finder, column, "l.csv")
+        return spelled_out(assign_labels(entries, finder, range(len(pictures)), "l.csv"))
 
 
 def from_json(data, pictures=PICTURES):
-    manifest = parse_manifest(data if isinstance(data, bytes) else json.dumps(data).encode(), "l.json")
+    with label_text(data if isinstance(data, bytes) else json.dumps(data).encode(), "l.json") as text:
+        manifest = parse_manifest(text.encode(), "l.json")
     finder, indices = PictureFinder(pictures), range(len(pictures))
-    return spelled_out(assign_labels(manifest.entries, finder, indices, "l.json", [], manifest.class_names))
+    return spelled_out(assign_labels(manifest.entries, finder, indices, "l.json", manifest.class_names))
 
 
 def pairs(labels, names=PICTURES):
@@ -95,12 +97,6 @@ def test_a_column_is_chosen_by_title_or_number():
 @pytest.mark.parametrize("table", [",name,label\n0,1,b\n1,0,a", "row,name,label\n0,1.png,b\n1,0.png,a"])
 def test_row_numbers_are_not_taken_for_file_names(table):
     assert from_table(table, ["0.png", "1.png"]) == ["a", "b"]
-
-
-def test_file_names_settle_the_encoding_and_a_guess_is_reported():
-    warnings = []
-    assert from_table("кот.png;кошки".encode("cp1251"), ["кот.png"], warnings=warnings) == ["кошки"]
-    assert "cp1251" in warnings[0]
 
 
 def test_a_name_never_goes_to_a_picture_in_another_folder():

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from dnnlib.errors import SteadyGANError
-from tests.data.pictures import all_pixels, encoded, noise, raw_png, run, write_folder
+from dnnlib.options import from_flags
+from tests.data.pictures import all_pixels, encoded, noise, raw_png, run, told, write_folder
 from tests.support import cli
-from training.data import survey
-from training.data.convert.options import parse_range
+from training.data import inspection
+from training.data.convert.options import PictureOptions
 from training.data.dataset import open_dataset
 from training.data.levels import Extent, Range, infer_range
-from training.data.training_set import PrivateSet
+from training.engine.privacy.mechanism import PrivateSet
 
 LEVELS = np.arange(256).reshape(16, 16)
 
@@ -28,7 +29,7 @@ def both_ways(folder):
     report, converted = run(folder)
     direct = open_dataset(folder)
     assert np.array_equal(all_pixels(converted), all_pixels(direct))
-    return all_pixels(direct)[..., 0], (str(report), "\n".join(direct.notes))
+    return all_pixels(direct)[..., 0], (told(report), "\n".join(direct.notes))
 
 
 @pytest.mark.parametrize(
@@ -80,8 +81,8 @@ def test_12_bits_in_16_are_noticed_and_a_range_restores_them(tmp_path, kind):
 
 
 def test_a_full_16_bit_set_costs_one_decoding_and_no_warning(tmp_path, monkeypatch):
-    calls, read_extent = [], survey.read_extent
-    monkeypatch.setattr(survey, "read_extent", lambda data: calls.append(1) or read_extent(data))
+    calls, read_extent = [], inspection.read_extent
+    monkeypatch.setattr(inspection, "read_extent", lambda data: calls.append(1) or read_extent(data))
     folder = write_folder(tmp_path, {f"{n}.png": (LEVELS * 257).astype("u2") for n in range(9)})
     assert open_dataset(folder).notes == () and len(calls) == 1
 
@@ -91,14 +92,14 @@ def test_a_chosen_range_clips_and_spares_8_bit_pictures(tmp_path):
     with pytest.raises(SteadyGANError, match="These have 8 bits"):
         run(folder, range=Range(0, 9))
     report, dataset = run(write_folder(folder, {"b.tif": tiff(LEVELS * 2 - 200, "f4")}), range=Range(-100, 155))
-    assert np.array_equal(dataset.read(0), noise(0, channels=1)) and "does not apply" in str(report)
+    assert np.array_equal(dataset.read(0), noise(0, channels=1)) and "does not apply" in told(report)
     assert np.array_equal(dataset.read(1)[..., 0], (LEVELS * 2 - 100).clip(0, 255))
 
 
 @pytest.mark.parametrize("text", ["5", "1,1", "2,1", "0,inf", "nan,1", "0,1e31", "a,b", "0,1,2"])
 def test_ranges_that_are_refused(text):
     with pytest.raises(SteadyGANError, match="--range"):
-        parse_range(text)
+        from_flags(PictureOptions, {"range": text})
 
 
 def test_a_private_run_lets_no_picture_scale_another(tmp_path):

@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset, TensorDataset
 
+from dnnlib import log
 from dnnlib.errors import SteadyGANError
 from tests.data.pictures import all_pixels, encoded, noise, orientation_tag, run, tree
 from training.data.convert.objects import saved_dataset
@@ -43,12 +44,14 @@ class Stream(IterableDataset):
 
 @pytest.fixture
 def said():
-    return []
+    texts = []
+    with log.listening(lambda message: texts.append(message.text)):
+        yield texts
 
 
 @pytest.fixture
-def save(tmp_path, said):
-    return lambda data, **options: open_dataset(saved_dataset(data, tmp_path / "out", say=said.append, **options))
+def save(tmp_path):
+    return lambda data: open_dataset(saved_dataset(data, tmp_path / "out"))
 
 
 @pytest.mark.parametrize(

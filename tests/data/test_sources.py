@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from dnnlib.errors import SteadyGANError
-from tests.data.pictures import all_pixels, as_bytes, encoded, noise, run, tree, write_folder, write_zip
+from tests.data.pictures import all_pixels, as_bytes, encoded, noise, run, told, tree, write_folder, write_zip
 from training.data import formats
 from training.data.convert import sources
 
@@ -138,7 +138,7 @@ def test_links_in_archives_stay_inside_them(tmp_path):
     for name, copies in (("a.zip", 3), ("a.tgz", 4)):
         report, dataset = run(tmp_path / name, skip_bad=True)
         assert np.array_equal(all_pixels(dataset), [noise(0)] * copies + [noise(1)])
-        assert list(report.bad) == ["d.png"]
+        assert "1 picture left out, as unreadable:\n  d.png" in told(report)
 
 
 def idx(array):
@@ -151,7 +151,7 @@ def test_idx(tmp_path, suffix, pack):
     path, label_path = (tmp_path / f"t-{part}-ubyte{suffix}" for part in ("images-idx3", "labels-idx1"))
     path.write_bytes(pack(idx(images)))
     report, dataset = run(path)
-    assert dataset.labels is None and "No IDX file of labels" in str(report)
+    assert dataset.labels is None and "No IDX file of labels" in told(report)
     label_path.write_bytes(pack(idx(labels)))
     _, dataset = run(path, max_images=2)
     assert np.array_equal(all_pixels(dataset)[..., 0], np.pad(images[:2], [(0, 0), (2, 2), (2, 2)]))
@@ -196,7 +196,7 @@ def test_cifar(tmp_path):
 def test_cifar_pickles_run_no_code(tmp_path):
     files = cifar_files(np.zeros((5, 32, 32, 3), np.uint8))
     files["cifar-10-batches-py/data_batch_3"] = b"cos\nmkdir\n(V%b\ntR." % bytes(tmp_path / "ran")
-    with pytest.raises(SteadyGANError, match=r"data_batch_3.*asks to run os\.mkdir"):
+    with pytest.raises(SteadyGANError, match=r"data_batch_3.*names 'os\.mkdir', which is not allowed"):
         run(write_tar(tmp_path / "c.tar.gz", files, "gz"))
     assert not (tmp_path / "ran").exists()
 
@@ -209,7 +209,8 @@ def test_lsun(tmp_path):
             transaction.put(key, value)
     before = tree(source)
     report, dataset = run(source, skip_bad=True)
-    assert np.array_equal(all_pixels(dataset), [noise(0), noise(1)]) and list(report.bad) == ["bad"]
+    assert np.array_equal(all_pixels(dataset), [noise(0), noise(1)])
+    assert "1 picture left out, as unreadable:\n  bad" in told(report)
     assert tree(source) == before
     os.truncate(source / "data.mdb", (source / "data.mdb").stat().st_size - 4096)
     with pytest.raises(SteadyGANError, match="Download or unpack it again"):

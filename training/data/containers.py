@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from dnnlib.errors import SteadyGANError, describe_os_error
+from dnnlib.files import PARTIAL_PREFIX
 from training.data.formats import BadPictureError, check_file_size
 
 HIDDEN = "hidden or system"
@@ -71,7 +72,7 @@ class Folder(Container):
         unwanted = self._leave_out.name if self._leave_out and self._leave_out.parent == here else None
         with os.scandir(here) as entries:
             for entry in entries:
-                if entry.name == unwanted:
+                if entry.name == unwanted or entry.name.startswith(PARTIAL_PREFIX):
                     continue
                 if is_hidden(entry.name):
                     self.ignored[HIDDEN] += 1

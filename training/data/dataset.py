@@ -11,26 +11,26 @@ import numpy as np
 
 from dnnlib.errors import SteadyGANError, describe_os_error
 from dnnlib.garbage import collection_paused
+from dnnlib.log import warn
 from training.data.archives import Zip, is_npz, is_zip
 from training.data.colour import WHITE
 from training.data.containers import HIDDEN, Container, Folder
 from training.data.decode import Header, channels_needed, decode, to_array
 from training.data.formats import BadPictureError, attempt, decode_plain_png
+from training.data.inspection import (
+    HEAD_BYTES,
+    check_picture,
+    describe_sizes,
+    measure_scale,
+    suitable_size,
+    warn_of_losses,
+)
 from training.data.labels import Labels
 from training.data.levels import OWN_SCALE
 from training.data.listing import Listing, user_path
 from training.data.manifest import bundled_labels, manifest_if_intact, offers_labels, read_manifest
 from training.data.shape import DataShape, PictureSet
-from training.data.survey import (
-    HEAD_BYTES,
-    check_picture,
-    describe_bad,
-    describe_losses,
-    describe_sizes,
-    measure_scale,
-    suitable_size,
-)
-from training.data.wording import counted, tally, tool_command, with_progress
+from training.data.wording import counted, held_warnings, listed, tally, tool_command, with_progress
 
 FULLY_READ_FOLDER_BYTES = 2 << 30  # of a larger folder, the fingerprint sees each file's size and both ends
 _TRIAL_PICTURES, _TRIAL_PIXELS = 256, 16_000_000
@@ -86,7 +86,13 @@ class Dataset(PictureSet):
 @collection_paused()  # listing makes a million objects and no cycles
 def open_dataset(path: str | Path, labels: bool = True) -> Dataset:
     """Checks the pictures before a run starts. Without `labels`, a broken label file does no harm."""
-    listing = Listing(_open_container(path))
+    with held_warnings() as notes:
+        dataset = _opened(Listing(_open_container(path)), labels)
+    dataset.notes = tuple(notes)
+    return dataset
+
+
+def _opened(listing: Listing, labels: bool) -> Dataset:
     manifest = read_manifest(listing) if labels else manifest_if_intact(listing)
     headers, checksums = _scan(listing, converted=manifest.channels is not None)
     kinds = list(set(headers))
@@ -99,8 +105,7 @@ def open_dataset(path: str | Path, labels: bool = True) -> Dataset:
             "Make a data set of one size, and use that:\n  "
             + _conversion(listing.container.path, ["--transform=center-crop", f"--resolution={width}x{height}"])
         )
-    warnings = list(listing.warnings)
-    found = bundled_labels(listing, manifest, range(len(headers)), None, warnings) if labels else None
+    found = bundled_labels(listing, manifest, range(len(headers)), None) if labels else None
     shape = DataShape(
         kinds[0].width,
         kinds[0].height,
@@ -112,23 +117,22 @@ def open_dataset(path: str | Path, labels: bool = True) -> Dataset:
     dataset.has_labels = found is not None if labels else bool(manifest.entries) or offers_labels(listing)
     if (source_names := manifest.source_names_of(listing)) is not None:
         dataset.source_names = np.array(source_names, object)
-    _note_guesses(dataset, listing, headers, warnings)
+    _note_guesses(dataset, listing, headers)
     trials = _trial_count(dataset)
     for trial in range(trials):  # headers do not show every fault
         dataset.read(trial * len(dataset) // trials)
     return dataset
 
 
-def _note_guesses(dataset: Dataset, listing: Listing, headers: list[Header], warnings: list[str]) -> None:
+def _note_guesses(dataset: Dataset, listing: Listing, headers: list[Header]) -> None:
     """Also chooses the scale, which is one of the guesses."""
     advice = f"To choose the range, convert them:\n  {_conversion(dataset.path, [])} --range={{range}}"
-    dataset.scale = measure_scale(dict(enumerate(headers)), listing.contents, advice, warnings, _trial_count(dataset))
+    dataset.scale = measure_scale(dict(enumerate(headers)), listing.contents, advice, _trial_count(dataset))
     dataset.couples_pictures = dataset.scale.couples_pictures
     alpha_advice = f"To keep it, convert the pictures:\n  {_conversion(dataset.path, ['--channels=4'])}"
-    warnings += describe_losses(listing.names, headers, None if dataset.shape.channels == 4 else alpha_advice)
+    warn_of_losses(listing.names, headers, None if dataset.shape.channels == 4 else alpha_advice)
     if others := Counter({kind: count for kind, count in listing.ignored.items() if kind not in _NEVER_PICTURES}):
-        warnings.append(f"Some files in {dataset.path} are not read as pictures: {tally(others)}.")
-    dataset.notes = tuple(warnings)
+        warn(f"Some files in {dataset.path} are not read as pictures: {tally(others)}.")
 
 
 def _trial_count(dataset: Dataset) -> int:
@@ -190,12 +194,12 @@ def _fingerprint(checksums: np.ndarray, shape: DataShape, labels: Labels | None)
 
 
 def _unreadable(path: Path, bad: dict[str, BadPictureError]) -> SteadyGANError:
+    causes = [f"{name}: {error}" for name, error in bad.items()]
     return SteadyGANError(
-        f"{counted(len(bad), 'picture')} in {path} cannot be read:{describe_bad(bad)}\n"
+        f"{counted(len(bad), 'picture')} in {path} cannot be read:{listed(causes)}\n"
         "Restore, replace or remove them, or make a data set without them:\n  "
         + _conversion(path, ["--skip-bad"])
-        + "\nUnless they are restored as they were, resuming a run that has trained on them needs --accept-data, "
-        "which a private run refuses."
+        + "\nUnless they are restored as they were, resuming a run that has trained on them needs --accept-data."
     )
 
 

@@ -7,8 +7,6 @@ from PIL import Image
 
 from training.data.decode import Decoded
 
-TRANSFORMS = ("center-crop", "center-crop-wide", "pad")
-RESIZE_FILTERS = {"lanczos": Image.Resampling.LANCZOS, "box": Image.Resampling.BOX}
 _NOTICEABLE_STRETCH = 1.02
 
 Size = tuple[int, int]  # width, height
@@ -58,7 +56,7 @@ def apply_fit(decoded: Decoded, fit: Fit, resize_filter: str, border: tuple[int,
         image = image.crop(whole)
     if image.size != fit.size:
         box = (left - whole[0], top - whole[1], right - whole[0], bottom - whole[1])
-        image = image.resize(fit.size, RESIZE_FILTERS[resize_filter], box)
+        image = image.resize(fit.size, Image.Resampling[resize_filter.upper()], box)
     if fit.size == fit.canvas:
         return image
     canvas = Image.new("RGBA", fit.canvas, border)

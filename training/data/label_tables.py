@@ -4,18 +4,17 @@ The separator and the column of file names are those that name the most pictures
 The header is a row above the first that names one.
 """
 
+import contextlib
 import csv
 import io
-import itertools
 import json
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import PurePosixPath
 from typing import Any
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from dnnlib.text import decode_text
 from training.data.formats import is_picture_suffix, suffix_of
 from training.data.labels import PictureFinder, tidy_name
@@ -33,15 +32,28 @@ _ROWS_TO_JUDGE_BY = 1000
 LABEL_TITLES = ("label", "labels", "class", "category")
 
 
-def parse_table(
-    data: bytes, finder: PictureFinder, column: str | None, origin: str, warnings: list[str]
-) -> list[tuple[str, Any]]:
-    """The file name and the label of each row, which may be a JSON object too. May add to `warnings`."""
+@contextlib.contextmanager
+def label_text(data: bytes, origin: str) -> Iterator[str]:
+    """If its encoding is a guess, an error within the block says so."""
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise SteadyGANError(f"{origin} is a workbook. Save the sheet as CSV, and name that file.")
-    text = label_text(data, finder, origin, warnings)
+    text, guess = decode_text(data, origin)
+    doubt = (
+        f"{origin} is not UTF-8, and was read as {guess}. If its names look wrong or match no picture, "
+        "that encoding is the likely cause: save the file as UTF-8."
+    )
+    try:
+        yield text
+    except SteadyGANError as error:
+        raise SteadyGANError(f"{error}\n{doubt}" if guess else str(error)) from None
+    if guess:
+        warn(doubt)
+
+
+def parse_table(text: str, finder: PictureFinder, column: str | None, origin: str) -> list[tuple[str, Any]]:
+    """The file name and the label of each row, which may be a JSON object too."""
     if origin.lower().endswith((".jsonl", ".ndjson")) or holds_records(text):
-        return parse_records(text, finder, column, origin)
+        return _parse_records(text, finder, column, origin)
     tables = (list(_rows(text, separator)) if separator in text else [] for separator in _SEPARATORS)
     readings = ((_find_file_column(rows, finder), rows) for rows in tables)
     ((matches, _), file_column), rows = max(readings, key=lambda reading: reading[0][0])
@@ -60,18 +72,10 @@ def parse_table(
     header = _choose_header(rows[:first], column)
     body = [row for row in rows[first:] if _cell_at(row, file_column) and row != header]
     filled = [row for row in body if is_data(row)]
-    titles = _aligned(header, filled, file_column, origin, warnings)
-    _check_widths(titles, filled, column, origin, warnings)
+    titles = _aligned(header, filled, file_column, origin)
+    _check_widths(titles, filled, column, origin)
     label_column = _find_label_column(titles, filled, file_column, column, origin)
     return [(row[file_column], _cell_at(row, label_column)) for row in body]
-
-
-def label_text(data: bytes, finder: PictureFinder, origin: str, warnings: list[str]) -> str:
-    stems = (unicodedata.normalize("NFC", PurePosixPath(name).stem) for name in finder.pictures if not name.isascii())
-    text, guess = decode_text(data, origin, [stem for stem in itertools.islice(stems, 10) if not stem.isascii()])
-    if guess:
-        warnings.append(f"{origin} was read as {guess}. If its names look wrong, save it as UTF-8.")
-    return text
 
 
 def _rows(text: str, separator: str) -> Iterator[Row]:
@@ -96,7 +100,7 @@ def _choose_header(above: list[Row], column: str | None) -> Row:
     return max(reversed(several), key=lambda row: sum(map(bool, row)), default=[])
 
 
-def _aligned(header: Row, body: list[Row], file_column: int, origin: str, warnings: list[str]) -> Row:
+def _aligned(header: Row, body: list[Row], file_column: int, origin: str) -> Row:
     """The titles, each at the place of its column. CelebA's lists and R's tables leave one title out."""
     width = max(map(_width, body))
     if header[:1] == ["#"] and _width(header) > width:  # the header is written as a comment
@@ -106,7 +110,7 @@ def _aligned(header: Row, body: list[Row], file_column: int, origin: str, warnin
     all_longer = all(len(row) > len(header) for row in body)
     if _width(header) != width - 1:
         if all_longer and _width(header) == width:
-            warnings.append(
+            warn(
                 f"The rows of {origin} end in an empty cell with no title, and {_cell_at(header, file_column)!r} is "
                 "taken as the title of the file names. If it is another column's, give the file names a title."
             )
@@ -116,23 +120,23 @@ def _aligned(header: Row, body: list[Row], file_column: int, origin: str, warnin
     numbered = [row[0] for row in body] == [str(number + 1) for number in range(len(body))]
     if file_column and (numbered or _is_file_title(_cell_at(header, file_column - 1))):
         return ["", *header]
-    warnings.append(
+    warn(
         f"The header of {origin} is one title short, so the file names are taken to have none. "
         f"{header[0]!r} is then column {1 if file_column else 2}."
     )
     return [*header[:file_column], "", *header[file_column:]]
 
 
-def _check_widths(titles: Row, body: list[Row], column: str | None, origin: str, warnings: list[str]) -> None:
+def _check_widths(titles: Row, body: list[Row], column: str | None, origin: str) -> None:
     if titles and (longer := [row for row in body if _width(row) > len(titles)]):
         problem = f"{origin} has rows longer than its header:{listed([' | '.join(row)[:100] for row in longer], 5)}\n"
         fix = "Give each column a title, and put labels that contain the separator in double quotes."
         if column is None:
             raise SteadyGANError(problem + fix)
         if not column.isdecimal():
-            warnings.append(problem + fix)
+            warn(problem + fix)
     elif column is not None and not column.isdecimal() and _width(titles) > max(map(len, body)):
-        warnings.append(
+        warn(
             f"The header of {origin} has more titles than any row has cells, so {column!r} may be another column "
             "than you mean. Put titles that contain the separator in double quotes, or give the column's number."
         )
@@ -147,7 +151,7 @@ def holds_records(text: str) -> bool:
     return bool(_RECORDS_START.match(text))
 
 
-def parse_records(text: str, finder: PictureFinder, column: str | None, origin: str) -> list[tuple[str, Any]]:
+def _parse_records(text: str, finder: PictureFinder, column: str | None, origin: str) -> list[tuple[str, Any]]:
     """The file name and the label of each object. Keys are chosen as a table's columns are."""
     records = _records(text, origin)
     keys = list(dict.fromkeys(key for record in records for key in record))

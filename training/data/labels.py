@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from training.data.formats import is_picture_suffix, suffix_of
 from training.data.wording import counted, listed
 
@@ -44,7 +45,7 @@ class Labels:
         return Labels(self.values[list(indices)], self.class_names)
 
 
-def parse_label_of(picture: str, value: Any, origin: str) -> Label | None:
+def _parse_label(picture: str, value: Any, origin: str) -> Label | None:
     """One spelling for each label, and None for a blank."""
     if isinstance(value, str):
         text = tidy_name(value)
@@ -57,7 +58,7 @@ def parse_label_of(picture: str, value: Any, origin: str) -> Label | None:
         return int(value)
     if isinstance(value, float):
         fault = f"{value} is not a whole number; for a continuous label write [{value}]"
-    elif not (isinstance(value, list) and value and all(isinstance(item, int | float) for item in value)):
+    elif not (isinstance(value, list | tuple) and value and all(isinstance(item, int | float) for item in value)):
         fault = f"{value!r:.60} is not a class number, a class name or a list of numbers"
     elif not all(abs(item) <= _FLOAT32_MAX for item in value):
         fault = "a label vector must hold finite numbers"
@@ -70,8 +71,8 @@ def tidy_name(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
-def _warnings_about_names(pictures: Sequence[str], found: Sequence[Label | None], origin: str) -> list[str]:
-    """Warnings for labels that became class names, and were perhaps meant as something else."""
+def _warn_of_odd_names(pictures: Sequence[str], found: Sequence[Label], origin: str) -> None:
+    """For labels that became class names, and were perhaps meant as something else."""
     distinct = set(found)
     numbers = {label for label in distinct if not isinstance(label, str) or _NUMBER.fullmatch(label)}
     words = distinct - numbers
@@ -79,20 +80,18 @@ def _warnings_about_names(pictures: Sequence[str], found: Sequence[Label | None]
     def rows(labels: set[Any]) -> list[str]:
         return [f"{name}: {label!r:.60}" for name, label in zip(pictures, found, strict=True) if label in labels]
 
-    warnings = []
     if numbers and words:
         odd = min(rows(words), rows(numbers), key=len)
-        warnings.append(
+        warn(
             f"{origin} mixes numbers and words, so every label is taken as a name, and the classes are numbered "
             f"anew. If these labels are mistakes, correct them:{listed(odd, 5)}"
         )
     if blanks := rows({word for word in words if str(word).lower() in _BLANK_AMONG_NAMES}):
-        warnings.append(f"{origin} has labels that may stand for a blank, and are taken as a class:{listed(blanks, 5)}")
+        warn(f"{origin} has labels that may stand for a blank, and are taken as a class:{listed(blanks, 5)}")
     if lists := rows({word for word in words if _LIST.fullmatch(str(word))}):
-        warnings.append(f"{origin} has lists that are taken as class names; vectors need JSON lists:{listed(lists, 3)}")
+        warn(f"{origin} has lists that are taken as class names; vectors need JSON lists:{listed(lists, 3)}")
     elif len(distinct) == len(found) >= _MANY_CLASSES:
-        warnings.append(f"{origin} gives each picture a class of its own. Are these captions?{listed(rows(words), 3)}")
-    return warnings
+        warn(f"{origin} gives each picture a class of its own. Are these captions?{listed(rows(words), 3)}")
 
 
 def number_classes(names: Sequence[str]) -> Labels:
@@ -108,15 +107,16 @@ def number_classes(names: Sequence[str]) -> Labels:
 
 
 def encode_labels(
-    pictures: Sequence[str], found: Sequence[Label | None], origin: str, class_names: Sequence[str], warnings: list[str]
+    pictures: Sequence[str], values: Iterable[Any], origin: str, class_names: Sequence[str] = ()
 ) -> Labels:
-    """`found` has the label of each of `pictures`. `class_names`, if any, fix the numbering. May add to `warnings`."""
+    """`values` has the label of each of `pictures`, as it was written. `class_names`, if any, fix the numbering."""
+    found = [_parse_label(name, value, origin) for name, value in zip(pictures, values, strict=True)]
     labels = [label for label in found if label is not None]
     if len(labels) < len(found):
         missing = [name for name, label in zip(pictures, found, strict=True) if label is None]
         raise SteadyGANError(
             f"{origin} has no label for {len(missing):,} of {counted(len(pictures), 'picture')}:"
-            f"{listed(missing)}\nLabel or remove them, or do without labels (dataset tool: --labels=none)."
+            f"{listed(missing)}\nLabel or remove them, or do without labels (--labels=none when converting)."
         )
 
     def refuse(wrong: set[Label], cause: str) -> None:
@@ -142,7 +142,7 @@ def encode_labels(
         refuse(distinct - numbers.keys(), f"it names {counted(len(class_names), 'class', 'classes')} only")
         return Labels(np.array([numbers[label] for label in labels], np.int64), tuple(class_names))
     if not all(_NUMBER.fullmatch(text) or text.lower() in _BLANK_AMONG_NUMBERS for text in texts):
-        warnings += _warnings_about_names(pictures, found, origin)
+        _warn_of_odd_names(pictures, labels, origin)
         return number_classes([str(label) for label in labels])
     refuse(set(texts), "class numbers must be whole, and written without separators")
     refuse(
@@ -214,26 +214,21 @@ def assign_labels(
     finder: PictureFinder,
     indices: Sequence[int],
     origin: str,
-    warnings: list[str],
     class_names: Sequence[str] = (),
 ) -> Labels:
-    """The labels of the pictures at `indices`, from pairs of a path and a label. May add to `warnings`."""
+    """The labels of the pictures at `indices`, from pairs of a path and a label."""
     if class_names:  # a class may be called "7" and have another number
         numbers = {name: number for number, name in enumerate(class_names)}
         entries = [(path, numbers.get(tidy_name(it), it) if isinstance(it, str) else it) for path, it in entries]
-    found, unknown = _match(entries, finder, origin)
-    if unknown:
-        warnings.append(f"{origin} has {counted(len(unknown), 'name')} of no picture:{listed(unknown, 5)}")
+    found = _match(entries, finder, origin)
     if not class_names and set(found) - {None} == {-1, 1}:  # no and yes, as in CelebA's lists
-        found, class_names = [None if label is None else str(label) for label in found], ("-1", "1")
+        found, class_names = [None if label is None else int(label == 1) for label in found], ("-1", "1")
     names, chosen = [finder.pictures[index] for index in indices], [found[index] for index in indices]
-    return encode_labels(names, chosen, origin, class_names, warnings)
+    return encode_labels(names, chosen, origin, class_names)
 
 
-def _match(
-    entries: Iterable[tuple[str, Any]], finder: PictureFinder, origin: str
-) -> tuple[list[Label | None], list[str]]:
-    """The label of each picture, and the names in `entries` that are no picture's."""
+def _match(entries: Iterable[tuple[str, Any]], finder: PictureFinder, origin: str) -> list[Label | None]:
+    """The label of each picture."""
     labels: list[Label | None] = [None] * len(finder.pictures)
     looseness = [0] * len(labels)
     conflicts: dict[int, list[Label | None]] = {}
@@ -244,7 +239,7 @@ def _match(
         if match is None or match.picture == _AMBIGUOUS:
             (unknown if match is None else ambiguous).append(written)
             continue
-        label = parse_label_of(written, value, origin)
+        label = _parse_label(written, value, origin)
         if label is None:
             continue
         rank, index = match
@@ -269,7 +264,9 @@ def _match(
             f"{origin} names none of the pictures. It has names like {unknown[0]!r}, "
             f"and the pictures have names like {finder.pictures[0]!r}."
         )
-    return labels, unknown
+    if unknown:
+        warn(f"{origin} has {counted(len(unknown), 'name')} of no picture:{listed(unknown, 5)}")
+    return labels
 
 
 def _tidy(name: str) -> str:

@@ -12,9 +12,10 @@ import numpy as np
 from dnnlib.errors import SteadyGANError
 from training.data.dataset import Dataset, open_dataset
 from training.data.decode import picture_file, read_header, read_picture
+from training.data.inspection import measure_scale, warn_of_losses
 from training.data.listing import is_numbered, user_path
 from training.data.shape import DataShape, PictureSet
-from training.data.survey import describe_losses, measure_scale
+from training.data.wording import held_warnings
 
 Layout = Literal["pictures", "one picture", "pairs", "two sets"]
 
@@ -52,10 +53,10 @@ class OnePicture(PictureSet):
         self.fingerprint = _digest(str(self.shape).encode() + self._pixels.tobytes())
         with picture_file(path) as data:
             header = read_header(data)
-        warnings: list[str] = []
-        measure_scale({0: header}, lambda _: [data], "To choose the range, save it with 8 bits.", warnings)
-        warnings += describe_losses([path.name], [header], "For another colour, flatten it first.")
-        self.notes = tuple(warnings)
+        with held_warnings() as notes:
+            measure_scale({0: header}, lambda _: [data], "To choose the range, save it with 8 bits.")
+            warn_of_losses([path.name], [header], "For another colour, flatten it first.")
+        self.notes = tuple(notes)
 
     def __len__(self) -> int:
         return 1

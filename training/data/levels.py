@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dnnlib.log import warn
+
 MAX_VALUE = 1e30  # beyond it lie only marks for "no data"
 _LITTLE = 1 / 4  # of a range; 14 bits in 16 use just less
 _INTEGER_WHITES = (255, 2**15 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1)
@@ -85,13 +87,13 @@ def customary_range(extent: Extent) -> Range | None:
     return None
 
 
-def choose_scale(stated: Iterable[Extent], unstated: Sequence[Extent], advice: str, warnings: list[str]) -> Scale:
-    """May add to `warnings`. `advice` says how to give a range, which takes the place of `{range}`."""
+def choose_scale(stated: Iterable[Extent], unstated: Sequence[Extent], advice: str) -> Scale:
+    """`advice` says how to give a range, which takes the place of `{range}`."""
     scale = Scale()
 
-    def warn(finding: str, extent: Extent) -> None:
+    def remark(finding: str, extent: Extent) -> None:
         own = Range(extent.low, extent.high if extent.high > extent.low else extent.low + 1)
-        warnings.append(f"{finding} {advice.replace('{range}', str(own))}")
+        warn(f"{finding} {advice.replace('{range}', str(own))}")
 
     if unstated:
         extent = joined_extent(unstated)
@@ -103,9 +105,9 @@ def choose_scale(stated: Iterable[Extent], unstated: Sequence[Extent], advice: s
             finding += " The rest is clipped."
         elif _uses_little(extent, shown):
             finding += " They use little of that range."
-        warn(finding, extent)
+        remark(finding, extent)
     if (dull := _if_all_use_little(stated)) and dull.white:
-        warn(
+        remark(
             f"The {dull.white.bit_length()}-bit pictures use little of their range, so they lose most of their "
             f"contrast: the values run from {Range(*dull[:2]).in_words()}, and {dull.white} is white.",
             dull,

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from training.data import formats
 from training.data.containers import Container
 from training.data.formats import BadPictureError
@@ -31,14 +32,13 @@ class Listing:
 
     def __init__(self, container: Container) -> None:
         self.container = container
-        self.warnings: list[str] = []
         runs, converted = _own_folders(container)
         for own in dict.fromkeys([(*runs, *converted), tuple(runs), ()]):
             self.members, others = self._sort_out(without=own)
             if self.members:
                 break
         if own:
-            self.warnings.append(f"SteadyGAN's own output in {container.path} is not read:{listed(sorted(own), 3)}")
+            warn(f"SteadyGAN's own output in {container.path} is not read:{listed(sorted(own), 3)}")
         self.ignored: Counter[str] = container.ignored.copy()
         self.metadata: dict[str, int] = {}  # by folder
         manifests = {}

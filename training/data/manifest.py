@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from training.data.colour import MODE_OF_CHANNELS
 from training.data.formats import BadPictureError
-from training.data.label_tables import parse_table
+from training.data.label_tables import label_text, parse_table
 from training.data.labels import Labels, PictureFinder, assign_labels, tidy_name
 from training.data.listing import Listing
 
@@ -45,7 +46,13 @@ class _Object(list[tuple[str, Any]]):
 
 
 def read_manifest(listing: Listing) -> Manifest:
-    return Manifest() if listing.manifest is None else parse_manifest(*_read_file(listing, listing.manifest))
+    if listing.manifest is None:
+        return Manifest()
+    data, origin = _read_file(listing, listing.manifest)
+    if not data.isascii():  # the ones that tools write are, and may be large
+        with label_text(data, origin) as text:
+            data = text.encode()
+    return parse_manifest(data, origin)
 
 
 def _read_file(listing: Listing, member: int) -> tuple[bytes, str]:
@@ -86,10 +93,7 @@ def parse_manifest(data: bytes, origin: str) -> Manifest:
 
 def _parse_json(data: bytes, origin: str) -> Any:
     try:
-        try:
-            return json.loads(data, object_pairs_hook=_Object)  # detects UTF-8, 16 and 32, and their BOMs
-        except UnicodeDecodeError:
-            return json.loads(data.decode("cp1252"), object_pairs_hook=_Object)
+        return json.loads(data, object_pairs_hook=_Object)
     except json.JSONDecodeError as error:
         cause = f"line {error.lineno}, column {error.colno}: {error.msg}" if data.strip() else "it is empty"
     except (ValueError, RecursionError) as error:
@@ -127,32 +131,31 @@ def offers_labels(listing: Listing) -> bool:
     return False
 
 
-def bundled_labels(
-    listing: Listing, manifest: Manifest, indices: Sequence[int], column: str | None, warnings: list[str]
-) -> Labels | None:
+def bundled_labels(listing: Listing, manifest: Manifest, indices: Sequence[int], column: str | None) -> Labels | None:
     """`dataset.json` comes first. Nobody named the metadata, so without a `column` its faults are only warnings."""
     if manifest.entries:
         finder = PictureFinder(listing.names, [listing.manifest_folder, "", listing.wrapper])
-        return assign_labels(manifest.entries, finder, indices, manifest.origin, warnings, manifest.class_names)
+        return assign_labels(manifest.entries, finder, indices, manifest.origin, manifest.class_names)
     try:
-        return _read_metadata(listing, indices, column or _LABEL_COLUMN, warnings) if listing.metadata else None
+        return _read_metadata(listing, indices, column or _LABEL_COLUMN) if listing.metadata else None
     except SteadyGANError as error:
         if column is not None:
             raise
-        warnings.append(f"No labels were taken from the metadata. {error}")
+        warn(f"No labels were taken from the metadata. {error}")
         return None
 
 
-def _read_metadata(listing: Listing, indices: Sequence[int], column: str, warnings: list[str]) -> Labels:
+def _read_metadata(listing: Listing, indices: Sequence[int], column: str) -> Labels:
     """Each split has a file of its own, whose paths begin at its folder."""
     entries: list[tuple[str, Any]] = []
     for folder, member in listing.metadata.items():
         data, origin = _read_file(listing, member)
         finder = PictureFinder([name for name in listing.names if name.startswith(folder)], [folder])
-        rows = parse_table(data, finder, column, origin, warnings) if finder.pictures else []
+        with label_text(data, origin) as text:
+            rows = parse_table(text, finder, column, origin) if finder.pictures else []
         for written, label in rows:
             match = finder.find(written)
             entries.append((finder.pictures[match.picture] if match and match.picture >= 0 else written, label))
     if len(listing.metadata) > 1:
         origin = f"The metadata in {listing.container.path}"
-    return assign_labels(entries, PictureFinder(listing.names), indices, origin, warnings)
+    return assign_labels(entries, PictureFinder(listing.names), indices, origin)

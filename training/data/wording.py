@@ -1,14 +1,19 @@
 """Pieces of the messages about pictures and data sets."""
 
+import contextlib
 import sys
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from tqdm import tqdm
 
+from dnnlib import log
+from dnnlib.errors import SteadyGANError
 from dnnlib.shell import shell_line
-from training.data.formats import Item
+
+Item = TypeVar("Item")
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -32,6 +37,25 @@ def tally(counts: Counter[str], most: int = 8, by_count: bool = True) -> str:
     pairs = counts.most_common(most) if by_count else list(counts.items())[:most]
     shown = [f"{printable(name)} ({count:,})" for name, count in pairs]
     return ", ".join(shown + ([f"and {len(counts) - most:,} more"] if len(counts) > most else []))
+
+
+@contextlib.contextmanager
+def held_warnings() -> Iterator[list[str]]:
+    """Collects each different warning in place of showing it. They are shown after all if an error follows."""
+    texts: list[str] = []
+
+    def hold(message: log.Message) -> bool:
+        if message.text not in texts:
+            texts.append(message.text)
+        return False
+
+    try:
+        with log.only(hold):
+            yield texts
+    except SteadyGANError:
+        for text in texts:
+            log.warn(text)
+        raise
 
 
 def tool_command(flags: Iterable[str]) -> str:

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from training.data.archives import DAMAGE, starts_with
 from training.data.colour import MODE_OF_CHANNELS
 from training.data.convert.destination import encode_plain_png
@@ -18,7 +19,7 @@ from training.data.convert.sources import Source
 from training.data.decode import Header
 from training.data.formats import BadPictureError, check_pixel_count
 from training.data.label_tables import find_column
-from training.data.labels import Labels, encode_labels, parse_label_of, tidy_name
+from training.data.labels import Labels, encode_labels, tidy_name
 from training.data.levels import OWN_SCALE, Range, Scale, choose_scale, extent_of, to_8_bits
 from training.data.wording import with_progress
 
@@ -35,11 +36,9 @@ def stated_white(values: np.ndarray) -> int | None:
 
 
 class Arrays(Source):
-    def __init__(
-        self, images: np.ndarray | list[np.ndarray], labels: Labels | None, warnings: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, images: np.ndarray | list[np.ndarray], labels: Labels | None = None) -> None:
         """Each of `images` is [height, width, 1, 3 or 4]. All hold one kind of real number."""
-        super().__init__([f"picture {index}" for index in range(len(images))], warnings)
+        super().__init__([f"picture {index}" for index in range(len(images))])
         self._images, self.own_labels = images, labels
         self._white = stated_white(images[0])
         self._scale = OWN_SCALE
@@ -57,7 +56,7 @@ class Arrays(Source):
             indices = with_progress("Measuring", headers, len(headers))
             extents = (extent_of(self._images[index][..., :3], self._white) for index in indices)
             stated, unstated = (extents, []) if self._white else ([], list(extents))
-            self._scale = choose_scale(stated, unstated, self.range_advice, self.warnings)
+            self._scale = choose_scale(stated, unstated, self.range_advice)
         return OWN_SCALE  # the contents have 8 bits
 
     def _pixels(self, values: np.ndarray) -> np.ndarray:
@@ -77,15 +76,14 @@ class NumpyFile(Arrays):
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        warnings: list[str] = []
         if starts_with(path, NPY_START):
             self._key, self._others = "", _beside(path)
             stored = _load_npy(path)
         else:
-            self._others = _load_npz(path, warnings)
-            self._key = _picture_key(self._others, path, warnings)
+            self._others = _load_npz(path)
+            self._key = _picture_key(self._others, path)
             stored = self._others.pop(self._key)
-        super().__init__(as_pictures(stored, path, warnings), None, warnings)
+        super().__init__(as_pictures(stored, path))
 
     def labels(self, indices: Sequence[int], column: str | None) -> Labels | None:
         count = len(self.names)
@@ -99,10 +97,10 @@ class NumpyFile(Arrays):
         if len(keys) != 1:
             if self._others:
                 hint = f"Give --label-column one of: {', '.join(fitting)}." if fitting else "None has one per picture."
-                self.warnings.append(f"No labels were taken from {', '.join(self._others)}. {hint}")
+                warn(f"No labels were taken from {', '.join(self._others)}. {hint}")
             return None
         if not self._key:
-            self.warnings.append(f"The labels are taken from {keys[0]}. To do without, give --labels=none.")
+            warn(f"The labels are taken from {keys[0]}. To do without, give --labels=none.")
         listed = next((self._others[key] for key in _CLASS_NAMES if key in self._others and key != keys[0]), None)
         class_names = [] if listed is None or listed.dtype.kind not in "SU" else _as_list(listed.ravel())
         origin = f"{keys[0]} in {self._path}" if self._key else keys[0]
@@ -121,17 +119,16 @@ def _labels_of(
 ) -> Labels:
     if array.shape[1:] == (1,) and (array.dtype.kind != "f" or (array == array.round()).all()):
         array = array[:, 0]  # Keras keeps class numbers in a column
-    chosen = [source.names[index] for index in indices]
-    values = _as_list(array[list(indices)])
-    found = [parse_label_of(name, value, origin) for name, value in zip(chosen, values, strict=True)]
-    return encode_labels(chosen, found, origin, class_names, source.warnings)
+    return encode_labels(
+        [source.names[index] for index in indices], _as_list(array[list(indices)]), origin, class_names
+    )
 
 
 def _as_list(array: np.ndarray) -> list:
     return (np.char.decode(array, "utf-8", "replace") if array.dtype.kind == "S" else array).tolist()
 
 
-def as_pictures(array: np.ndarray, path: Path | str, warnings: list[str]) -> np.ndarray:
+def as_pictures(array: np.ndarray, path: Path | str) -> np.ndarray:
     """A view as [N, height, width, channels]."""
     shape, side = array.shape, math.isqrt(array.shape[-1] if array.ndim else 0)
     if array.dtype.kind not in "buif" or not array.size:
@@ -142,14 +139,14 @@ def as_pictures(array: np.ndarray, path: Path | str, warnings: list[str]) -> np.
         pictures = array.transpose(0, 2, 3, 1)
     elif array.ndim == 3 and shape[2] in MODE_OF_CHANNELS:
         pictures = array[None]
-        warnings.append(f"The shape {shape} is taken for a single picture.")
+        warn(f"The shape {shape} is taken for a single picture.")
     elif array.ndim == 3:
         pictures = array[..., None]
         if shape[0] in (3, 4):
-            warnings.append(f"The shape {shape} is taken for {shape[0]} grey pictures, not for the channels of one.")
+            warn(f"The shape {shape} is taken for {shape[0]} grey pictures, not for the channels of one.")
     elif array.ndim == 2 and side * side == shape[1]:
         pictures = array.reshape(-1, side, side, 1)
-        warnings.append(f"Each row of the shape {shape} is taken for a grey picture of {side}x{side}.")
+        warn(f"Each row of the shape {shape} is taken for a grey picture of {side}x{side}.")
     else:
         raise SteadyGANError(
             f"The array in {path} has the shape {shape}. Save pictures as N×H×W×C or N×C×H×W, "
@@ -162,13 +159,13 @@ def as_pictures(array: np.ndarray, path: Path | str, warnings: list[str]) -> np.
     return pictures
 
 
-def _picture_key(arrays: dict[str, np.ndarray], path: Path, warnings: list[str]) -> str:
+def _picture_key(arrays: dict[str, np.ndarray], path: Path) -> str:
     if not arrays:
-        raise SteadyGANError(f"{path} holds no array that can be read. {' '.join(warnings)}")
+        raise SteadyGANError(f"{path} holds no array that can be read.")
     keys = [key for key, array in arrays.items() if array.ndim >= 3] or list(arrays)
     best = max(keys, key=lambda key: (arrays[key].ndim > 1, _split(key) == "train", arrays[key].size))
     if len(keys) > 1 and arrays[best].ndim >= 3:
-        warnings.append(f"Of the arrays {', '.join(keys)}, only {best} is used.")
+        warn(f"Of the arrays {', '.join(keys)}, only {best} is used.")
     return best
 
 
@@ -192,7 +189,7 @@ def _load_npy(path: Path) -> np.ndarray:
         return np.load(path, mmap_mode="r", allow_pickle=False)
 
 
-def _load_npz(path: Path, warnings: list[str]) -> dict[str, np.ndarray]:
+def _load_npz(path: Path) -> dict[str, np.ndarray]:
     arrays = {}
     with _reporting(path), zipfile.ZipFile(path) as archive:
         if (size := sum(info.file_size for info in archive.infolist())) > MAX_UNPACKED_BYTES:
@@ -207,7 +204,7 @@ def _load_npz(path: Path, warnings: list[str]) -> dict[str, np.ndarray]:
             except ValueError as error:
                 if not _is_about_objects(error):
                     raise
-                warnings.append(f"{name} holds Python objects, which are never loaded, as that could run code.")
+                warn(f"{name} holds Python objects, which are never loaded, as that could run code.")
     return arrays
 
 

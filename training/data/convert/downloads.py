@@ -5,7 +5,6 @@ import gzip
 import io
 import json
 import math
-import pickle
 import re
 import struct
 from collections.abc import Iterator, Sequence
@@ -15,13 +14,15 @@ from typing import Any
 import numpy as np
 
 from dnnlib.errors import SteadyGANError, import_extra
+from dnnlib.log import warn
+from dnnlib.restricted_pickle import ARRAY_NAMES, as_array, parse
 from training.data.archives import reporting_damage
 from training.data.containers import Container, Folder
 from training.data.convert.arrays import MAX_UNPACKED_BYTES, Arrays
 from training.data.convert.sources import Source
 from training.data.formats import BadPictureError, attempt, check_file_size, is_picture_suffix, suffix_of
 from training.data.label_tables import find_column
-from training.data.labels import Labels, encode_labels, parse_label_of, tidy_name
+from training.data.labels import Labels, encode_labels, tidy_name
 
 _IDX_OF_BYTES = b"\0\0\x08"
 CIFAR_BATCHES = [f"data_batch_{number}" for number in range(1, 6)]
@@ -37,22 +38,22 @@ def is_idx(path: Path) -> bool:
 def read_idx(path: Path) -> Arrays:
     """Labels come from the file beside it whose name has `labels` for `images`. 28×28 is padded to 32×32."""
     images = _read_idx_array(path, axes=3, content="images")[..., None]
-    warnings = []
     if images.shape[1:3] == (28, 28):
         images = np.pad(images, [(0, 0), (2, 2), (2, 2), (0, 0)])
-        warnings.append("The 28x28 pictures are padded with black to 32x32.")
+        warn("The 28x28 pictures are padded with black to 32x32.")
     sibling = path.name.replace("images", "labels").replace("idx3", "idx1").removesuffix(".gz")
     candidates = [path.with_name(sibling + suffix) for suffix in (".gz", "")]
     label_file = next((file for file in candidates if file.is_file() and file != path), None)
     if label_file is None:
-        return Arrays(images, None, [*warnings, f"No IDX file of labels lies beside {path.name}."])
+        warn(f"No IDX file of labels lies beside {path.name}.")
+        return Arrays(images)
     labels = _read_idx_array(label_file, axes=1, content="labels")
     if len(labels) != len(images):
         raise SteadyGANError(
             f"{label_file} has {len(labels):,} labels, but {path.name} has {len(images):,} pictures. "
             "Use two files that belong together."
         )
-    return Arrays(images, Labels(labels.astype(np.int64)), warnings)
+    return Arrays(images, Labels(labels.astype(np.int64)))
 
 
 def _read_idx_array(path: Path, axes: int, content: str) -> np.ndarray:
@@ -75,25 +76,6 @@ def _open_idx(path: Path) -> Iterator[io.BufferedIOBase]:
         yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
 
 
-class _ArrayStub:
-    """Stands in for NumPy's arrays and types, and only remembers what it was given."""
-
-    def __init__(self, *arguments: Any) -> None:
-        self.parts = arguments
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.parts = state
-
-
-class _DataUnpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        if module.split(".")[0] == "numpy" and name in ("_reconstruct", "_frombuffer", "ndarray", "dtype"):
-            return _ArrayStub
-        if (module, name) == ("_codecs", "encode"):  # how Python 3 writes bytes for Python 2
-            return lambda text, _: str.encode(text, "latin-1")
-        raise pickle.UnpicklingError(f"it asks to run {module}.{name}")
-
-
 def read_cifar(container: Container) -> Arrays:
     """The training images of `cifar-10-python.tar.gz`, packed or unpacked. Its pickles can run no code here."""
     members = {name.rpartition("/")[2]: member for member, name in enumerate(container.names)}
@@ -101,30 +83,24 @@ def read_cifar(container: Container) -> Arrays:
     name = "batches.meta"
     try:
         if name in members:
-            class_names = [_text(item) for item in _unpickle(container.read(members[name]))["label_names"]]
+            class_names = [tidy_name(item) for item in _unpickled(container.read(members[name]))["label_names"]]
         for name in CIFAR_BATCHES:
             if name not in members:
-                raise FileNotFoundError("it is missing")
-            batch = _unpickle(container.read(members[name]))
-            (pixels,) = (part for part in batch["data"].parts if isinstance(part, bytes | bytearray))
-            images.append(np.frombuffer(pixels, np.uint8).reshape(len(batch["labels"]), 3, 32, 32))
+                raise SteadyGANError("it is missing")
+            batch = _unpickled(container.read(members[name]))
+            images.append(as_array(batch["data"], "its data").reshape(len(batch["labels"]), 3, 32, 32))
             numbers += [int(number) for number in batch["labels"]]
-    except Exception as error:  # a damaged pickle can raise nearly every type there is
+    except (SteadyGANError, KeyError, TypeError, ValueError) as error:
         raise SteadyGANError(
             f"{name} in {container.path} is not as CIFAR-10 has it ({error}). Download the archive again."
         ) from None
-    source = Arrays(np.concatenate(images).transpose(0, 2, 3, 1), None)
-    source.own_labels = encode_labels(source.names, numbers, str(container.path), class_names, source.warnings)
+    source = Arrays(np.concatenate(images).transpose(0, 2, 3, 1))
+    source.own_labels = encode_labels(source.names, numbers, str(container.path), class_names)
     return source
 
 
-def _unpickle(data: bytes) -> dict[str, Any]:
-    fields = _DataUnpickler(io.BytesIO(data), encoding="bytes").load()
-    return {_text(key): value for key, value in fields.items()}
-
-
-def _text(value: bytes | str) -> str:
-    return value.decode() if isinstance(value, bytes) else str(value)
+def _unpickled(data: bytes) -> Any:
+    return parse(data, {*ARRAY_NAMES, "_codecs.encode"}, python2=True)[0]
 
 
 class Lsun(Source):
@@ -191,10 +167,10 @@ class Parquet(Source):
             )
         self._picture_column = "image" if "image" in columns else columns[0]
         if len(columns) > 1:
-            self.warnings.append(f"Of the columns {', '.join(columns)}, {self._picture_column} is used.")
+            warn(f"Of the columns {', '.join(columns)}, {self._picture_column} is used.")
         splits = {split for path in files for split in _SPLIT.findall(f"{path.parent.name}/{path.name}")}
         if len(splits) > 1:
-            self.warnings.append(f"The splits {', '.join(sorted(splits))} are joined. For one, give it a folder.")
+            warn(f"The splits {', '.join(sorted(splits))} are joined. For one, give it a folder.")
 
     def contents(self, indices: Sequence[int]) -> Iterator[bytes | BadPictureError]:
         for cell in self._cells(self._picture_column, indices):
@@ -206,15 +182,12 @@ class Parquet(Source):
         place = find_column(others, column, origin)
         if place is None:
             if others:
-                self.warnings.append(f"For labels, give --label-column one of: {', '.join(others)}.")
+                warn(f"For labels, give --label-column one of: {', '.join(others)}.")
             return None
-        names = [self.names[index] for index in indices]
-        cells = self._cells(others[place], indices)
-        found = [parse_label_of(name, cell, origin) for name, cell in zip(names, cells, strict=True)]
-        found = [None if label == -1 else label for label in found]  # Hugging Face's mark for no label
-        if all(label is None for label in found) and column is None:
+        cells = [None if cell == -1 else cell for cell in self._cells(others[place], indices)]  # -1 is "no label"
+        if all(cell is None for cell in cells) and column is None:
             return None
-        return encode_labels(names, found, origin, self._class_names(others[place]), self.warnings)
+        return encode_labels([self.names[index] for index in indices], cells, origin, self._class_names(others[place]))
 
     def _class_names(self, column: str) -> list[str]:
         try:

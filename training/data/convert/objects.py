@@ -4,7 +4,7 @@ import filecmp
 import hashlib
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,32 +15,30 @@ from torch.utils.data import IterableDataset, Subset
 
 from dnnlib.errors import SteadyGANError, describe_os_error
 from dnnlib.files import PARTIAL_PREFIX, once_released, scratch_folder
+from dnnlib.log import warn
 from training.data.colour import to_srgb
 from training.data.convert.arrays import Arrays, as_pictures
 from training.data.convert.destination import reporting_failure, zip_writer
 from training.data.convert.options import ConvertOptions
 from training.data.convert.tool import Conversion
 from training.data.label_tables import LABEL_TITLES
-from training.data.labels import Label, encode_labels, parse_label_of, tidy_name
+from training.data.labels import encode_labels, tidy_name
 from training.data.levels import OWN_SCALE, Extent, customary_range, extent_of, joined_extent
 from training.data.shape import is_trainable_size, nearest_trainable_size
-from training.data.wording import counted, with_progress
+from training.data.wording import counted, held_warnings, with_progress
 
 _PICTURE_KEYS = ("image", "img", "picture", "pixel_values")
 _ENOUGH_TO_JUDGE_RANGE = 256  # pictures; normalised ones are refused without reading the rest
 
 
-def saved_dataset(data: Any, folder: Path, *, say: Callable[[str], None] = print) -> Path:
-    """Writes `data` as a zip in `folder`, named by its content. `say` gets each guess and loss."""
+def saved_dataset(data: Any, folder: Path) -> Path:
+    """Writes `data` as a zip in `folder`, named by its content."""
     with reporting_failure(folder), scratch_folder(folder) as scratch:
         built = scratch / "new.zip"
-        source = _read(data, folder)
-        conversion = Conversion(ConvertOptions("the data", built), source)
-        report = conversion.early_report()
-        for warning in dict.fromkeys(report.warnings):
-            say(f"Warning: {warning}")
+        with held_warnings() as warnings:
+            conversion = Conversion(ConvertOptions("the data"), _read(data, folder))
         with zip_writer(built) as add:
-            conversion.write(add, report)
+            conversion.write(add, warnings)
         with built.open("rb") as file:
             path = folder / f"data-{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}.zip"
         if not os.path.lexists(path):
@@ -51,21 +49,20 @@ def saved_dataset(data: Any, folder: Path, *, say: Callable[[str], None] = print
 
 
 def _read(data: Any, folder: Path) -> Arrays:
-    warnings: list[str] = []
     data, given = data if isinstance(data, tuple) and len(data) == 2 else (data, None)
     count = _length(data)
     if given is not None and _length(given) != count:
         raise SteadyGANError(f"The data has {counted(count, 'picture')} and {counted(len(given), 'label')}.")
-    found: list[Label | None] = []
+    found: list[Any] = []
     if isinstance(data, np.ndarray | torch.Tensor):
-        pictures = list(_checked(as_pictures(_as_array(data, "the data"), "the data", warnings)))
+        pictures = list(_checked(as_pictures(_as_array(data, "the data"), "the data")))
     else:
-        pictures = _spooled(_checked(_items(data, found, warnings)), folder)
-    source = Arrays(pictures, None, warnings)
+        pictures = _spooled(_checked(_items(data, found)), folder)
+    source = Arrays(pictures)
     if given is not None:
-        found = [_label(value, index) for index, value in enumerate(given)]
+        found = list(map(_label, given))
     if any(label not in (None, -1) for label in found):  # -1 is Hugging Face's mark for no label
-        source.own_labels = encode_labels(source.names, found, "The data", _class_names(data), source.warnings)
+        source.own_labels = encode_labels(source.names, found, "The data", _class_names(data))
     source.range_advice = "To choose the range, give uint8 pictures."
     source.alpha_advice = "To keep it, make a data set with `steadygan dataset --channels=4`."
     return source
@@ -83,20 +80,20 @@ def _length(data: Any) -> int:
     return len(data)
 
 
-def _items(data: Any, labels: list[Label | None], warnings: list[str]) -> Iterator[np.ndarray]:
+def _items(data: Any, labels: list[Any]) -> Iterator[np.ndarray]:
     """Reads each item once, since a transform may be slow or random. Adds to `labels`."""
     for index in with_progress("Reading", range(len(data))):
         origin = f"item {index} of the data"
         try:
-            picture, label = _picture_and_label(data[index], warnings)
+            picture, label = _picture_and_label(data[index])
             values = _as_array(picture, origin)
         except OSError as error:
             raise SteadyGANError(f"Cannot read {origin}: {describe_os_error(error)}") from error
-        labels.append(_label(label, index))
-        yield as_pictures(values[None], origin, warnings)[0]
+        labels.append(_label(label))
+        yield as_pictures(values[None], origin)[0]
 
 
-def _picture_and_label(item: Any, warnings: list[str]) -> tuple[Any, Any]:
+def _picture_and_label(item: Any) -> tuple[Any, Any]:
     if isinstance(item, tuple | list) and len(item) in (1, 2):
         return item[0], item[1] if len(item) == 2 else None
     if not isinstance(item, Mapping):
@@ -108,7 +105,7 @@ def _picture_and_label(item: Any, warnings: list[str]) -> tuple[Any, Any]:
     label = next((key for key in LABEL_TITLES if key in item), "")
     if unused := [key for key in item if key not in (picture, label)]:
         labels = f"labels from {label!r}" if label else "there is no 'label'"
-        warnings.append(f"Pictures are taken from {picture!r}, and {labels}. Not used: {unused}.")
+        warn(f"Pictures are taken from {picture!r}, and {labels}. Not used: {unused}.")
     return item[picture], item.get(label)
 
 
@@ -129,11 +126,10 @@ def _as_array(picture: Any, origin: str) -> np.ndarray:
     return np.asarray(picture)
 
 
-def _label(value: Any, index: int) -> Label | None:
+def _label(value: Any) -> Any:
     value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], int | str):
-        value = value[0]  # Keras keeps class numbers in a column
-    return parse_label_of(f"picture {index}", value, "The data")
+    is_column = isinstance(value, list) and len(value) == 1 and isinstance(value[0], int | str)  # as Keras keeps them
+    return value[0] if is_column else value
 
 
 def _class_names(data: Any) -> list[str]:

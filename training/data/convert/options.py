@@ -1,106 +1,33 @@
-"""What a conversion is asked to do."""
+"""What a conversion is asked to do. Reading this imports neither PyTorch nor NumPy."""
 
-import dataclasses
+import os
 import re
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import KW_ONLY, dataclass
+from typing import Annotated, Any, Literal
 
-from PIL import ImageColor
+from pydantic import BeforeValidator
 
 from dnnlib.errors import SteadyGANError
-from training.data.colour import MODE_OF_CHANNELS, Colour
-from training.data.formats import MAX_PIXELS
-from training.data.geometry import RESIZE_FILTERS, TRANSFORMS
-from training.data.levels import MAX_VALUE, Range
+from dnnlib.options import Option, declared, is_word, shown
 from training.data.wording import tool_command
 
-LIMITS = {"width": 65_536, "height": 65_536, "max_images": 10**12, "workers": 1024}
-
-
-@dataclass(frozen=True)
-class ConvertOptions:
-    """Each field is the flag of its name; `--resolution` sets `width` and `height`."""
-
-    source: str | Path
-    dest: str | Path
-    transform: str | None = None
-    width: int | None = None
-    height: int | None = None
-    resize_filter: str = "lanczos"
-    channels: int | None = None
-    background: str = "white"
-    range: Range | None = None
-    labels: str | Path | None = None  # "folders", "none" or a file; by default, those of the source
-    label_column: str | None = None
-    max_images: int | None = None
-    skip_bad: bool = False
-    force: bool = False
-    workers: int | None = None
-
-    def __post_init__(self) -> None:
-        parse_colour(self.background)
-        for name in ("source", "dest", "labels"):
-            if getattr(self, name) == "":
-                raise SteadyGANError(f"{_flag(name)} is empty. Give it a path.")
-        for name, most in LIMITS.items():
-            if (value := getattr(self, name)) is not None and not 1 <= value <= most:
-                raise SteadyGANError(f"{_flag(name)} must be at least 1 and at most {most:,}, not {value}.")
-        choices = {"transform": TRANSFORMS, "resize_filter": RESIZE_FILTERS, "channels": MODE_OF_CHANNELS}
-        for name, allowed in choices.items():
-            if (value := getattr(self, name)) is not None and value not in allowed:
-                raise SteadyGANError(f"{_flag(name)} is one of {', '.join(map(str, allowed))}, not {value}.")
-        if (self.width or 1) * (self.height or 1) > MAX_PIXELS:
-            raise SteadyGANError(f"The resolution is over the limit of {MAX_PIXELS:,} pixels.")
-        if self.transform and not (self.width and self.height):
-            side = self.width or self.height or 256
-            raise SteadyGANError(
-                f"--transform needs a resolution. For example:\n  {self.command(width=side, height=side)}"
-            )
-        if self.transform == "center-crop-wide" and (self.height or 0) > (self.width or 0):
-            raise SteadyGANError(
-                "center-crop-wide needs a resolution that is no taller than wide. For a tall one, run:\n  "
-                + self.command(transform="center-crop")
-            )
-
-    def command(self, **changes: object) -> str:
-        """The command line for these options, with `changes`."""
-        values = dataclasses.asdict(self) | changes
-        flags = []
-        for field in dataclasses.fields(self):
-            value = values[field.name]
-            if field.name in ("width", "height") and values["width"] and values["height"]:
-                if field.name == "width":
-                    flags.append(f"--resolution={value}x{values['height']}")
-            elif value != field.default:
-                flags.append(_flag(field.name) + ("" if value is True else f"={value}"))
-        return tool_command(flags)
+_SIDE: dict[str, Any] = {"low": 1, "high": 65_536}
 
 
 def parse_resolution(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"\s*([0-9]{1,9})(?:\s*[xX×,]\s*([0-9]{1,9}))?\s*", text)
-    if not match or 0 in (size := (int(match[1]), int(match[2] or match[1]))):
-        raise SteadyGANError(f"--resolution is written like 256 or 384x256, not {text!r}.")
-    if max(size) > LIMITS["width"]:
-        raise SteadyGANError(f"--resolution takes at most {LIMITS['width']:,} pixels a side, not {text!r}.")
+    size = (int(match[1]), int(match[2] or match[1])) if match else (0, 0)
+    if not all(1 <= side <= _SIDE["high"] for side in size):
+        raise SteadyGANError(
+            f"--resolution is written like 256 or 384x256, with at most {_SIDE['high']:,} a side, not {shown(text)}."
+        )
     return size
 
 
-def _flag(field: str) -> str:
-    return "--" + field.replace("_", "-")
-
-
-def parse_range(text: str) -> Range:
-    try:
-        low, high = map(float, text.split(","))
-    except ValueError:
-        raise SteadyGANError(f"--range is written like 0,4095 or -1,1, not {text!r}.") from None
-    if not -MAX_VALUE <= low < high <= MAX_VALUE:
-        raise SteadyGANError(f"--range takes two rising numbers from {-MAX_VALUE:g} to {MAX_VALUE:g}, not {text!r}.")
-    return Range(low, high)
-
-
-def parse_colour(text: str) -> Colour:
+def parse_colour(text: str) -> tuple[int, int, int]:
     """A CSS colour, such as `black` or `#ff8000`, or `255,128,0`."""
+    from PIL import ImageColor
+
     for spelling in (text, f"rgb({text})", f"#{text}"):
         try:
             values = ImageColor.getrgb(spelling.strip())
@@ -108,4 +35,119 @@ def parse_colour(text: str) -> Colour:
             continue
         if len(values) == 3 and max(values) <= 255:
             return values[0], values[1], values[2]
-    raise SteadyGANError(f"{text!r} is not an opaque colour. Write it like black, '#ff8000' or 255,128,0.")
+    raise SteadyGANError(f"--background takes an opaque colour like black, '#ff8000' or 255,128,0, not {shown(text)}.")
+
+
+def _path(value: Any) -> Any:
+    if value == "":
+        raise ValueError("is empty. Give it a path")
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _labels(value: Any) -> Any:
+    return next((word for word in ("none", "folders") if is_word(value, word)), _path(value))
+
+
+@dataclass(frozen=True, kw_only=True)
+class PictureOptions:
+    """The flags that `dataset` and `train --time` share."""
+
+    transform: Annotated[
+        Literal["center-crop", "center-crop-wide", "pad"] | None,
+        Option("How a picture of another shape is fitted.", default="stretch"),
+    ] = None
+    resize_filter: Annotated[Literal["lanczos", "box"] | None, Option("For resizing.", default="lanczos")] = None
+    channels: Annotated[
+        Literal[1, 3, 4] | None, Option("Grey, RGB, or RGB with transparency.", default="3; 1 if all are grey")
+    ] = None
+    background: Annotated[
+        str | None,
+        Option(
+            "Behind transparency and padding: `black`, `'#ff8000'`, `255,128,0`.", default="white", metavar="COLOUR"
+        ),
+    ] = None
+    range: Annotated[
+        tuple[float, ...] | None,
+        Option(
+            "The values of black and white, in pictures of more than 8 bits and in arrays.",
+            low=-1e30,
+            high=1e30,
+            default="found",
+            metavar="LOW,HIGH",
+        ),
+    ] = None
+    labels: Annotated[
+        Annotated[str, BeforeValidator(_labels)] | None,
+        Option(
+            "FILE is a CSV, JSON, JSON lines or .npy file.", default="the source's own", metavar="folders|none|FILE"
+        ),
+    ] = None
+    label_column: Annotated[
+        str | None,
+        Option("A column's title or number, or an array's name in an .npz.", default="found", metavar="NAME"),
+    ] = None
+    max_images: Annotated[int | None, Option("Take only the first so many.", low=1, default="all")] = None
+
+    def __post_init__(self) -> None:
+        if self.background is not None:
+            parse_colour(self.background)
+        if self.range is not None and not (len(self.range) == 2 and self.range[0] < self.range[1]):
+            raise SteadyGANError("--range takes two rising numbers, as in 0,4095 or -1,1.")
+
+
+@dataclass(frozen=True)
+class ConvertOptions(PictureOptions):
+    source: Annotated[
+        str,
+        BeforeValidator(_path),
+        Option("A folder, zip, tar, .npy, .npz, IDX, CIFAR-10, LSUN or Parquet source.", metavar="PATH"),
+    ] = ""
+    dest: Annotated[
+        str, BeforeValidator(_path), Option("The zip to write, or a folder if it does not end in .zip.", metavar="PATH")
+    ] = ""
+    _: KW_ONLY
+    resolution: Annotated[
+        tuple[int, int] | None,
+        Option(
+            "The size of the result.", default="the pictures' own", metavar="N|WxH", parse=parse_resolution, **_SIDE
+        ),
+    ] = None
+    width: Annotated[int | None, Option("With --height, the same as --resolution.", **_SIDE)] = None
+    height: Annotated[int | None, Option("If only one side is given, the other stays as it is.", **_SIDE)] = None
+    skip_bad: Annotated[bool, Option("List unreadable pictures and go on, instead of failing.")] = False
+    force: Annotated[bool, Option("Replace an existing --dest or --sheet.")] = False
+    workers: Annotated[
+        int | None,
+        Option(
+            "Decoding threads. Any number gives the same bytes.", low=1, high=1024, default="one per core, up to 16"
+        ),
+    ] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        width, height = self.size
+        if self.resolution and (self.width or self.height):
+            raise SteadyGANError("Give either --resolution, or --width and --height.")
+        if self.transform and not (width and height):
+            command = self.command(resolution=(width or height or 256,) * 2)
+            raise SteadyGANError(f"--transform needs a resolution. For example:\n  {command}")
+        if self.transform == "center-crop-wide" and (height or 0) > (width or 0):
+            raise SteadyGANError(
+                "center-crop-wide needs a resolution that is no taller than wide. For a tall one, run:\n  "
+                + self.command(transform="center-crop")
+            )
+
+    @property
+    def size(self) -> tuple[int | None, int | None]:
+        return self.resolution or (self.width, self.height)
+
+    def command(self, **changes: Any) -> str:
+        """The command line for these options, with `changes`."""
+        values = vars(self) | changes | ({"width": None, "height": None} if "resolution" in changes else {})
+        flags = []
+        for field in sorted(declared(ConvertOptions).values(), key=lambda field: field.name not in ("source", "dest")):
+            if isinstance(value := values[field.name], tuple):
+                value = ("x" if field.name == "resolution" else ",").join(map(str, value))
+            if value != field.default:
+                flags.append(field.flag + ("" if value is True else f"={value}"))
+        return tool_command(flags)

@@ -14,17 +14,18 @@ from pathlib import Path
 from typing import Any
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from dnnlib.shared_file import SharedFile
 from training.data.archives import DAMAGE, Archive, Place, link_target, member_path, reporting_damage
 from training.data.containers import Container
 from training.data.decode import Header, read_header
 from training.data.formats import MAX_FILE_BYTES, BadPictureError, attempt
-from training.data.label_tables import holds_records, label_text, parse_records, parse_table
+from training.data.inspection import measure_scale, member_header
+from training.data.label_tables import holds_records, label_text, parse_table
 from training.data.labels import Labels, PictureFinder, assign_labels, number_classes, tidy_name
 from training.data.levels import Range, Scale
 from training.data.listing import Listing, is_numbered
 from training.data.manifest import Manifest, bundled_labels, manifest_if_intact, parse_manifest, read_manifest
-from training.data.survey import measure_scale, member_header
 from training.data.wording import counted, listed, with_progress
 
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
@@ -35,11 +36,10 @@ class Source(abc.ABC):
     range_advice = "To choose the range, give it as in --range={range}"
     alpha_advice = "--channels=4 keeps it, and --background chooses the colour."
 
-    def __init__(self, names: list[str], warnings: Sequence[str] = ()) -> None:
+    def __init__(self, names: list[str]) -> None:
         self.names = names  # one for each picture, in order
         self.wrapper = ""  # the folders that hold all pictures, as "a/b/"
         self.ignored: Counter[str] = Counter()
-        self.warnings = list(warnings)
 
     @abc.abstractmethod
     def contents(self, indices: Sequence[int]) -> Iterator[bytes | BadPictureError]:
@@ -60,21 +60,21 @@ class Source(abc.ABC):
         return None
 
     def choose_scale(self, headers: Mapping[int, Header], chosen: Range | None) -> Scale:
-        """For decoding the pictures at these indices. May add to `warnings`."""
+        """For decoding the pictures at these indices."""
         if chosen is None:
-            return measure_scale(headers, self.contents, self.range_advice, self.warnings)
+            return measure_scale(headers, self.contents, self.range_advice)
         plain = sum(header.depth == "plain" for header in headers.values())
         if plain == len(headers):
             raise SteadyGANError("--range is for float, signed, 16-bit and 32-bit pictures. These have 8 bits.")
         if plain:
-            self.warnings.append(f"--range does not apply to the {plain:,} of the pictures that have 8 bits.")
+            warn(f"--range does not apply to the {plain:,} of the pictures that have 8 bits.")
         return Scale(chosen)
 
 
 class PictureFiles(Source):
     def __init__(self, container: Container) -> None:
         self._listing = Listing(container)
-        super().__init__(self._listing.names, self._listing.warnings)
+        super().__init__(self._listing.names)
         self.wrapper, self.ignored = self._listing.wrapper, self._listing.ignored
         self.has_columns = bool(self._listing.metadata)
 
@@ -87,7 +87,7 @@ class PictureFiles(Source):
 
     def labels(self, indices: Sequence[int], column: str | None) -> Labels | None:
         manifest = read_manifest(self._listing) if column is None else Manifest()
-        return bundled_labels(self._listing, manifest, indices, column, self.warnings)
+        return bundled_labels(self._listing, manifest, indices, column)
 
     def stated_channels(self) -> int | None:
         return self._manifest.channels
@@ -170,30 +170,14 @@ def read_label_file(path: Path, column: str | None, source: Source, indices: Seq
         raise SteadyGANError(f"There is no file {path}. --labels takes folders, none, or a CSV, JSON or JSONL file.")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise SteadyGANError(f"{path} is over the limit of {MAX_FILE_BYTES:,} bytes for one file.")
-    finder, warnings = PictureFinder(source.names, ["", source.wrapper]), list[str]()
-    try:
-        entries, class_names = _entries(path, finder, column, warnings)
-        labels = assign_labels(entries, finder, indices, str(path), warnings, class_names)
-    except SteadyGANError as error:  # a guess at the encoding or at the header may be its cause
-        raise SteadyGANError("\n".join([str(error), *warnings])) from None
-    source.warnings += warnings
-    return labels
-
-
-def _entries(
-    path: Path, finder: PictureFinder, column: str | None, warnings: list[str]
-) -> tuple[Sequence[tuple[str, Any]], Sequence[str]]:
-    """Pairs of a file name and a label, and the class names if the file fixes them."""
-    origin = str(path)
-    if path.suffix.lower() != ".json":
-        return parse_table(path.read_bytes(), finder, column, origin, warnings), ()
-    text = label_text(path.read_bytes(), finder, origin, warnings)
-    if holds_records(text):
-        return parse_records(text, finder, column, origin), ()
-    if column is not None:
-        raise SteadyGANError(f"{path} has no columns. Leave out --label-column.")
-    manifest = parse_manifest(text.encode(), origin)
-    return manifest.entries, manifest.class_names
+    finder, origin = PictureFinder(source.names, ["", source.wrapper]), str(path)
+    with label_text(path.read_bytes(), origin) as text:
+        if path.suffix.lower() != ".json" or holds_records(text):
+            return assign_labels(parse_table(text, finder, column, origin), finder, indices, origin)
+        if column is not None:
+            raise SteadyGANError(f"{path} has no columns. Leave out --label-column.")
+        manifest = parse_manifest(text.encode(), origin)
+        return assign_labels(manifest.entries, finder, indices, origin, manifest.class_names)
 
 
 def labels_from_folders(pictures: Sequence[str], wrapper: str) -> Labels:

@@ -5,6 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from dnnlib.log import warn
 from training.data.containers import Container
 from training.data.decode import Header, decode, read_extent, read_header
 from training.data.formats import PNG_END, PNG_START, BadPictureError, attempt, check_file_size
@@ -66,30 +67,24 @@ def suitable_size(sizes: Sequence[tuple[int, int]]) -> tuple[int, int]:
     return side, side
 
 
-def describe_bad(bad: dict[str, BadPictureError], most: int = 20) -> str:
-    return listed([f"{name}: {error}" for name, error in bad.items()], most)
-
-
 def measure_scale(
-    headers: Mapping[int, Header], contents: Contents, advice: str, warnings: list[str], most_stated: int | None = None
+    headers: Mapping[int, Header], contents: Contents, advice: str, most_stated: int | None = None
 ) -> Scale:
     """`contents` gives the files at keys of `headers`. Of those that state a white, a sample may do."""
     stated = [index for index, header in headers.items() if header.depth == "stated"]
     unstated = [index for index, header in headers.items() if header.depth == "unstated"]
     if most_stated:
         stated = stated[:: len(stated) // most_stated + 1]
-    return choose_scale(_extents(contents, stated), list(_extents(contents, unstated)), advice, warnings)
+    return choose_scale(_extents(contents, stated), list(_extents(contents, unstated)), advice)
 
 
-def describe_losses(names: Sequence[str], headers: Sequence[Header], alpha_advice: str | None) -> list[str]:
+def warn_of_losses(names: Sequence[str], headers: Sequence[Header], alpha_advice: str | None) -> None:
     """`alpha_advice` is None if transparency is kept, or the user has chosen what lies behind it."""
-    warnings = []
     transparent = [name for name, header in zip(names, headers, strict=True) if header.transparent]
     if transparent and alpha_advice is not None:
-        warnings.append(f"The alpha channel of {_some(transparent)} is flattened onto white. {alpha_advice}")
+        warn(f"The alpha channel of {_some(transparent)} is flattened onto white. {alpha_advice}")
     if animated := [name for name, header in zip(names, headers, strict=True) if header.more_frames]:
-        warnings.append(f"Only the first frame or page of {_some(animated)} is used.")
-    return warnings
+        warn(f"Only the first frame or page of {_some(animated)} is used.")
 
 
 def _some(names: Sequence[str]) -> str:
