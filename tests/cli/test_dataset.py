@@ -108,7 +108,7 @@ def test_mistakes_get_a_message_and_leave_nothing(tmp_path, arguments, status, c
 def test_describing_and_the_contact_sheet():
     tool(*CONVERT, "--resolution=16", "--labels=folders")
     output = tool("--describe=my $set.zip", "--sheet=sheet.png")
-    assert "3, 16x16 RGB" in output and "0 = cats (2), 1 = 犬 (1)" in output
+    assert "3 pictures of 16x16 RGB" in output and "0 = cats (2), 1 = 犬 (1)" in output
     sheet, dataset = np.array(Image.open("sheet.png")), open_dataset("my $set.zip")
     assert np.array_equal(sheet[2:34:2, 36:68:2], dataset.read(1))  # a row for each class
     assert np.array_equal(sheet[36:68:2, 2:34:2], dataset.read(2))

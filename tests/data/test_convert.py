@@ -20,7 +20,7 @@ from tests.data.pictures import (
     write_folder,
 )
 from training.data.convert import tool as convert_module
-from training.data.convert.tool import map_in_order
+from training.data.convert.threads import map_in_order
 from training.data.formats import MAX_FILE_BYTES
 from training.data.shape import DataShape
 
@@ -128,7 +128,7 @@ def test_a_wide_crop_leaves_out_small_pictures_and_their_labels(folder):
 
 
 def test_one_side_and_the_box_filter(folder):
-    result = run(folder({"a.png": noise(0, 32, 16)}), width=16, resize_filter="box")[1].read(0)
+    result = run(folder({"a.png": noise(0, 32, 16)}), width=16, transform="stretch", resize_filter="box")[1].read(0)
     assert distance(result, noise(0, 32, 16).reshape(16, 16, 2, 3).mean(axis=2)) <= 0.5
 
 
@@ -172,10 +172,10 @@ def test_warnings(folder):
     files = {"a.png": noise(0), "b.bmp": encoded(noise(0), "BMP"), "small.png": noise(1, 8, 8)}
     files |= {"wide.png": noise(2, 32, 16), "dark.png": np.full((16, 16), 300, np.uint16)}
     report, dataset = run(folder(files), width=16, height=16)
-    named = {"enlarged": "small.png", "stretched": "wide.png", "blank": "dark.png", "duplicate": "b.bmp = a.png"}
+    named = {"enlarged": "small.png", "blank": "dark.png", "duplicate": "b.bmp = a.png"}
     for word, name in named.items():
         assert [text.splitlines()[1:] for text in report.warnings if word in text] == [[f"  {name}"]]
-    assert len(dataset) == len(report.warnings) == 5
+    assert (len(dataset), len(report.warnings)) == (5, 4)
 
 
 def test_labels_from_the_source_a_file_or_nowhere(folder, tmp_path):

@@ -4,7 +4,6 @@ import sys
 import numpy as np
 import pytest
 from PIL import Image, ImageCms
-from training.data.inspection import member_header
 
 from dnnlib.errors import SteadyGANError
 from tests.data.pictures import distance, encoded, noise, orientation_tag, raw_png, scene, write_folder
@@ -14,6 +13,7 @@ from training.data.convert.destination import encode_plain_png
 from training.data.convert.options import parse_colour
 from training.data.decode import read_header, read_picture
 from training.data.formats import decode_plain_png
+from training.data.inspection import member_header
 
 # What a camera stores for each EXIF orientation, given the upright picture.
 STORED = {

@@ -40,7 +40,7 @@ def test_padding_keeps_the_whole_picture_and_its_shape(source, target):
 
 
 @settings(deadline=None)
-@given(sizes(60), sizes(24), st.sampled_from([None, "center-crop", "center-crop-wide", "pad"]))
+@given(sizes(60), sizes(24), st.sampled_from(["stretch", "center-crop", "center-crop-wide", "pad"]))
 def test_any_picture_fills_exactly_its_place_on_the_canvas(source, target, transform):
     target = (max(target), min(target)) if transform == "center-crop-wide" else target
     fit = plan_fit(source, target, transform)

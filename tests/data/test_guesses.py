@@ -82,14 +82,20 @@ def test_converted_pairs_are_matched_by_their_source_names(tmp_path):
         pairs_of(first, converted(tmp_path / "c", ["x.png", "y.png"]))
 
 
-def test_pairs_by_position_are_warned_of_and_keep_their_fingerprint(tmp_path):
+def test_pairs_by_position_are_asked_for_and_keep_their_fingerprint(tmp_path):
     first, second = converted(tmp_path / "a", ["1.png", "2.png"]), converted(tmp_path / "b", ["1.png", "2.png"], 10)
     with zipfile.ZipFile(second) as archive:
         old = write_zip(tmp_path / "old.zip", {name: archive.read(name) for name in archive.namelist()[:-1]})
     for other in (old, converted(tmp_path / "c", ["1_B.png", "2_B.png"], 10)):
-        pairs = pairs_of(first, other)
-        assert ["paired by position" in note for note in pairs.notes] == [True]
-        assert pairs.fingerprint == pairs_of(first, second).fingerprint
+        with pytest.raises(SteadyGANError, match="--pair-by-position"):
+            pairs_of(first, other)
+        assert (
+            pairs_of(first, run(other, pair_by_position=True)[1].path).fingerprint
+            == pairs_of(first, second).fingerprint
+        )
+    gap = write_folder(tmp_path / "gap", {"a.png": b"", "b.png": noise(0), "c.png": noise(1)})
+    with pytest.raises(SteadyGANError, match="lacks pictures that the other has"):
+        pairs_of(first, run(gap, pair_by_position=True, skip_bad=True)[1].path)
 
 
 def test_a_hugging_face_folder_brings_its_labels(tmp_path):

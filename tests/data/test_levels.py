@@ -10,6 +10,7 @@ from tests.support import cli
 from training.data import inspection
 from training.data.convert.options import PictureOptions
 from training.data.dataset import open_dataset
+from training.data.decode import read_picture
 from training.data.levels import Extent, Range, infer_range
 from training.engine.privacy.mechanism import PrivateSet
 
@@ -67,17 +68,32 @@ def test_marks_for_no_data_do_not_set_the_scale(tmp_path):
     assert np.array_equal(pixels[0], np.where(LEVELS < 3, 0, LEVELS))
 
 
+def deep_png(values, kind="grey"):
+    rows = [row.repeat(3).tobytes() for row in values.astype(">u2")]
+    return raw_png(16, 16, 16, 2, rows) if kind == "colour" else values.astype("u2")
+
+
 @pytest.mark.parametrize("kind", ["grey", "colour"])
-def test_12_bits_in_16_are_noticed_and_a_range_restores_them(tmp_path, kind):
-    values = (LEVELS * 16).astype(">u2")
-    colour = raw_png(16, 16, 16, 2, [row.repeat(3).tobytes() for row in values])
-    folder = write_folder(tmp_path / "in", {"a.png": colour if kind == "colour" else values.astype("u2")})
-    pixels, messages = both_ways(folder)
-    assert pixels.max() <= 16
-    assert all("use little of their range" in message and "--range=0,4080" in message for message in messages)
+@pytest.mark.parametrize(("low", "high"), [(0, 255), (0, 1023), (0, 4095), (0, 16383), (30_000, 34_000)])
+def test_the_depth_of_scans_in_16_bit_files_is_found(tmp_path, kind, low, high):
+    levels = [LEVELS // 3, LEVELS]
+    files = {f"{at}.png": deep_png(np.rint(low + it * (high - low) / 255), kind) for at, it in enumerate(levels)}
+    pixels, messages = both_ways(folder := write_folder(tmp_path / "in", files))
+    assert np.array_equal(pixels, levels)
+    assert all(f"taken to be {low} to {high}." in message and "--range=" in message for message in messages)
+    assert np.array_equal(read_picture(folder / "1.png")[..., 0], LEVELS)
+
+
+def test_a_range_overrules_the_depth_that_is_found(tmp_path):
+    folder = write_folder(tmp_path / "in", {"a.png": deep_png(LEVELS * 8)})
     result = cli("dataset", f"--source={folder}", f"--dest={tmp_path / 'o.zip'}", "--range=0,4080")
     assert result.exit_code == 0 and "Warning" not in result.output
-    assert (open_dataset(tmp_path / "o.zip").read(0) == LEVELS[..., None]).all()
+    assert np.abs(open_dataset(tmp_path / "o.zip").read(0)[..., 0] - LEVELS / 2).max() <= 0.5
+
+
+def test_a_bright_picture_that_keeps_the_others_dark_couples_them(tmp_path):
+    assert not open_dataset(write_folder(tmp_path, {"a.png": deep_png(LEVELS * 16)})).couples_pictures
+    assert open_dataset(write_folder(tmp_path, {"b.png": deep_png(LEVELS * 257)})).couples_pictures
 
 
 def test_a_full_16_bit_set_costs_one_decoding_and_no_warning(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,7 @@ DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFE
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _LONGEST_LINK_CHAIN = 8
+_CHUNK = 1 << 20
 
 
 def starts_with(path: Path, start: bytes) -> bool:
@@ -73,6 +74,14 @@ class Archive(Container):
             self.ignored[HIDDEN] = len(hidden)
         self._places = np.array(places, np.int64)  # an array stays shared between forked loaders
 
+    def on_disk(self, member: int, spare: Path) -> Path:
+        with spare.open("wb") as copy, reporting_damage(self.path):
+            copy.writelines(self._chunks(member))
+        return spare
+
+    def _chunks(self, member: int) -> Iterator[bytes]:
+        return (self.read_part(member, start, _CHUNK) for start in range(0, self._place(member).size, _CHUNK))
+
     def _place(self, member: int) -> Place:
         place = Place(*self._places[member].tolist())
         if place.offset < 0:
@@ -116,10 +125,7 @@ class Zip(Archive):
     def _read_part(self, member: int, start: int, count: int) -> bytes:
         place = self._place(member)
         try:
-            magic, name_size, extra_size = _LOCAL_HEADER.unpack(self._file.read(place.offset, 30))
-            if magic != b"PK\x03\x04":
-                raise zipfile.BadZipFile("no file begins where its index says")
-            offset = place.offset + _LOCAL_HEADER.size + name_size + extra_size
+            offset = self._start_of(place)
             if place.method == zipfile.ZIP_STORED:
                 data = self._file.read(offset + start, min(count, place.size - start))
             else:
@@ -142,11 +148,26 @@ class Zip(Archive):
         # A start needs only a start of the packed bytes, though bzip2 needs a whole block of them.
         enough = 2 * count + (4096 if place.method == zipfile.ZIP_DEFLATED else 1 << 20)
         packed = self._file.read(offset, min(place.packed_size, enough))
-        info = zipfile.ZipInfo("member")
-        info.compress_type, info.flag_bits, info.CRC = place.method, place.flags, place.crc
-        info.compress_size, info.file_size = place.packed_size, place.size
-        with zipfile.ZipExtFile(io.BytesIO(packed), "r", info) as stream:
+        with _unpacker(place, io.BytesIO(packed)) as stream:
             return stream.read(count)
+
+    def _chunks(self, member: int) -> Iterator[bytes]:
+        with self.path.open("rb") as file:
+            file.seek(self._start_of(place := self._place(member)))
+            yield from iter(functools.partial(_unpacker(place, file).read, _CHUNK), b"")
+
+    def _start_of(self, place: Place) -> int:
+        magic, name_size, extra_size = _LOCAL_HEADER.unpack(self._file.read(place.offset, _LOCAL_HEADER.size))
+        if magic != b"PK\x03\x04":
+            raise zipfile.BadZipFile("no file begins where its index says")
+        return place.offset + _LOCAL_HEADER.size + name_size + extra_size
+
+
+def _unpacker(place: Place, packed: BinaryIO) -> zipfile.ZipExtFile:
+    info = zipfile.ZipInfo("member")
+    info.compress_type, info.flag_bits, info.CRC = place.method, place.flags, place.crc
+    info.compress_size, info.file_size = place.packed_size, place.size
+    return zipfile.ZipExtFile(packed, "r", info)
 
 
 def _stamp(path: Path) -> tuple[int, int]:

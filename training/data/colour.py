@@ -37,7 +37,7 @@ def to_srgb(image: Image.Image, scale: Scale) -> Image.Image:
     stored_as = raw_mode(image) if image.format == "PNG" else ""
     grey = is_grey(image)
     # Of 16-bit colour Pillow keeps the high bytes, which is all that its own range needs.
-    deep = stored_values(image) if depth_of(image) != "plain" and (grey or scale.chosen) else None
+    deep = stored_values(image) if depth_of(image) != "plain" and (grey or scale.chosen or scale.found) else None
     image.load()
     profile = image.info.get("icc_profile")
     if deep is not None:
@@ -76,7 +76,7 @@ def _key_out(image: Image.Image, stored_as: str) -> Image.Image:
 
 
 def _scale_to_8_bits(image: Image.Image, values: np.ndarray, white: int | None, scale: Scale) -> Image.Image:
-    pixels = to_8_bits(values, scale.range_for(values, white))
+    pixels = to_8_bits(values, scale.range_for(white))
     if getattr(image, "tag_v2", {}).get(_TIFF_PHOTOMETRIC) == 0:  # white is zero; Pillow heeds that only up to 8 bits
         pixels = 255 - pixels
     if image.mode == "RGBA":

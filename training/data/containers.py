@@ -46,6 +46,10 @@ class Container(abc.ABC):
         """The CRC-32 of each file, where that is known without reading it."""
         return None
 
+    @abc.abstractmethod
+    def on_disk(self, member: int, spare: Path) -> Path:
+        """A path at which another program can read the file. It is copied to `spare` if it has none."""
+
     def _add(self, name: str, size: int) -> None:
         self.names.append(name)
         self.sizes.append(size)
@@ -55,17 +59,26 @@ class Container(abc.ABC):
 
 
 class Folder(Container):
-    """Follows symbolic links. Nothing at or under `leave_out`, a resolved path, is listed."""
+    """Follows symbolic links. Nothing at or under `leave_out`, a resolved path, is listed.
 
-    def __init__(self, path: Path, leave_out: Path | None = None) -> None:
+    With `only`, just that file is.
+    """
+
+    def __init__(self, path: Path, leave_out: Path | None = None, only: str | None = None) -> None:
         super().__init__(path)
         self._prefix = f"{path}{os.sep}"
         self._leave_out = leave_out
         self.links_left_out: list[str] = []
         try:
-            self._walk("", (path.resolve(),))
+            if only is None:
+                self._walk("", (path.resolve(),))
+            else:
+                self._add(only, (path / only).stat().st_size)
         except OSError as error:
             raise SteadyGANError(f"Cannot list {describe_os_error(error)}") from None
+
+    def on_disk(self, member: int, spare: Path) -> Path:
+        return self.path / self.names[member]
 
     def _walk(self, prefix: str, ancestors: tuple[Path, ...]) -> None:
         here = ancestors[-1]

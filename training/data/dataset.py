@@ -12,6 +12,7 @@ import numpy as np
 from dnnlib.errors import SteadyGANError, describe_os_error
 from dnnlib.garbage import collection_paused
 from dnnlib.log import warn
+from training.data.appearance import visible_background
 from training.data.archives import Zip, is_npz, is_zip
 from training.data.colour import WHITE
 from training.data.containers import HIDDEN, Container, Folder
@@ -21,12 +22,13 @@ from training.data.inspection import (
     HEAD_BYTES,
     check_picture,
     describe_sizes,
+    extents,
     measure_scale,
     suitable_size,
     warn_of_losses,
 )
 from training.data.labels import Labels
-from training.data.levels import OWN_SCALE
+from training.data.levels import Scale, own_scale
 from training.data.listing import Listing, user_path
 from training.data.manifest import bundled_labels, manifest_if_intact, offers_labels, read_manifest
 from training.data.shape import DataShape, PictureSet
@@ -38,24 +40,39 @@ _NEVER_PICTURES = {HIDDEN, "no extension", ".txt", ".md", ".json", ".jsonl", ".c
 
 
 class Dataset(PictureSet):
-    def __init__(self, listing: Listing, shape: DataShape, labels: Labels | None, checksums: np.ndarray) -> None:
+    def __init__(
+        self, listing: Listing, headers: list[Header], shape: DataShape, labels: Labels | None, checksums: np.ndarray
+    ) -> None:
         self.path = listing.container.path
         self.name = self.path.name if isinstance(listing.container, Folder) else self.path.stem
         self.shape, self.labels = shape, labels.values if labels else None
-        self.fingerprint = _fingerprint(checksums, shape, labels)
+        advice = f"To choose the range, convert them:\n  {_conversion(self.path, [])} --range={{range}}"
+        self.scale = measure_scale(dict(enumerate(headers)), listing.contents, advice)
+        self.fingerprint = _fingerprint(checksums, shape, labels, self.scale)
         self.ignored = listing.ignored  # files that are no pictures, counted by kind
-        self.scale = OWN_SCALE
         self.source_names: np.ndarray | None = None  # what the pictures were called before they were converted
+        self.pairs_by_position = False
+        self.crcs = checksums[:, 1].copy()
         self._container = listing.container
         self._members = np.array(listing.members, np.int64)
-        self._crcs = checksums[:, 1].copy()
+        self._deep_members = self._members[[header.depth != "plain" for header in headers]]
         self._crc_is_whole = np.full(len(self), _is_read_fully(listing))
+
+    @property
+    def couples_pictures(self) -> bool:
+        """This decodes the deep pictures."""
+        each = extents(lambda members: map(self._container.read, members), self._deep_members.tolist())
+        return any(own_scale(one).range_for(one.white) != self.scale.range_for(one.white) for one in each)
 
     def __len__(self) -> int:
         return len(self._members)
 
     def file_name(self, index: int) -> str:
         return self._container.names[self._members[index]]
+
+    def original_names(self) -> list[str]:
+        """As the pictures were called before they were converted, if that is known."""
+        return list(map(self.file_name, range(len(self))) if self.source_names is None else self.source_names)
 
     def read(self, index: int) -> np.ndarray:
         try:
@@ -74,12 +91,12 @@ class Dataset(PictureSet):
     def _check_unchanged(self, index: int, data: bytes) -> None:
         """Of a large folder only each file's ends are known at first, and all of it once it has been read."""
         crc = zlib.crc32(data)
-        if crc == self._crcs[index]:
+        if crc == self.crcs[index]:
             return
         ends = data[:HEAD_BYTES] + data[-HEAD_BYTES:]
-        if not self._crc_is_whole[index] and zlib.crc32(ends) == self._crcs[index]:
-            self._crcs[index], self._crc_is_whole[index] = crc, True
-        elif crc != self._crcs[index]:  # another thread may just have stored it
+        if not self._crc_is_whole[index] and zlib.crc32(ends) == self.crcs[index]:
+            self.crcs[index], self._crc_is_whole[index] = crc, True
+        elif crc != self.crcs[index]:  # another thread may just have stored it
             raise BadPictureError("it has changed since the data set was opened")
 
 
@@ -113,30 +130,28 @@ def _opened(listing: Listing, labels: bool) -> Dataset:
         found.dim if found else 0,
         found.class_names if found else (),
     )
-    dataset = Dataset(listing, shape, found, checksums)
+    dataset = Dataset(listing, headers, shape, found, checksums)
     dataset.has_labels = found is not None if labels else bool(manifest.entries) or offers_labels(listing)
     if (source_names := manifest.source_names_of(listing)) is not None:
         dataset.source_names = np.array(source_names, object)
-    _note_guesses(dataset, listing, headers)
-    trials = _trial_count(dataset)
+    dataset.pairs_by_position = manifest.pair_by_position
+    _check_losses(dataset, listing, headers)
+    trials = min(len(dataset), _TRIAL_PICTURES, max(1, _TRIAL_PIXELS // (shape.width * shape.height)))
     for trial in range(trials):  # headers do not show every fault
         dataset.read(trial * len(dataset) // trials)
     return dataset
 
 
-def _note_guesses(dataset: Dataset, listing: Listing, headers: list[Header]) -> None:
-    """Also chooses the scale, which is one of the guesses."""
-    advice = f"To choose the range, convert them:\n  {_conversion(dataset.path, [])} --range={{range}}"
-    dataset.scale = measure_scale(dict(enumerate(headers)), listing.contents, advice, _trial_count(dataset))
-    dataset.couples_pictures = dataset.scale.couples_pictures
+def _check_losses(dataset: Dataset, listing: Listing, headers: list[Header]) -> None:
+    if dataset.shape.channels != 4 and visible_background(dict(enumerate(headers)), listing.contents) != WHITE:
+        raise SteadyGANError(
+            f"The pictures in {dataset.path} are light artwork on transparency, which would vanish on white. "
+            f"Give --time, or convert them, which chooses a darker background:\n  {_conversion(dataset.path, [])}"
+        )
     alpha_advice = f"To keep it, convert the pictures:\n  {_conversion(dataset.path, ['--channels=4'])}"
     warn_of_losses(listing.names, headers, None if dataset.shape.channels == 4 else alpha_advice)
     if others := Counter({kind: count for kind, count in listing.ignored.items() if kind not in _NEVER_PICTURES}):
         warn(f"Some files in {dataset.path} are not read as pictures: {tally(others)}.")
-
-
-def _trial_count(dataset: Dataset) -> int:
-    return min(len(dataset), _TRIAL_PICTURES, max(1, _TRIAL_PIXELS // (dataset.shape.width * dataset.shape.height)))
 
 
 def _is_read_fully(listing: Listing) -> bool:
@@ -158,7 +173,7 @@ def _open_container(given: str | Path) -> Container:
     except OSError as error:
         raise SteadyGANError(f"Cannot read {describe_os_error(error)}") from None
     raise SteadyGANError(
-        f"{path} is neither a zip nor a folder of pictures. If it is a tar, NumPy, IDX or Parquet file, "
+        f"{path} is neither a zip nor a folder of pictures. If it is a film, or a tar, NumPy, IDX or Parquet file, "
         "convert it first:\n  " + _conversion(path, [])
     )
 
@@ -184,10 +199,12 @@ def _scan(listing: Listing, converted: bool) -> tuple[list[Header], np.ndarray]:
     return headers * len(sizes) if alike else headers, checksums.astype("<i8")
 
 
-def _fingerprint(checksums: np.ndarray, shape: DataShape, labels: Labels | None) -> str:
+def _fingerprint(checksums: np.ndarray, shape: DataShape, labels: Labels | None, scale: Scale) -> str:
     # Snapshots store this: a change here stops old runs from resuming. Renaming a class does not.
     digest = hashlib.sha256(json.dumps([shape.width, shape.height, shape.channels, shape.label_dim]).encode())
     digest.update(checksums.tobytes())
+    if scale.found:  # a run that read these files at their stated depth saw other pictures
+        digest.update(str(scale.found).encode())
     if labels is not None:
         digest.update(labels.values.astype(labels.values.dtype.newbyteorder("<")).tobytes())
     return digest.hexdigest()[:32]

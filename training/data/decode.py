@@ -16,7 +16,7 @@ from dnnlib.errors import SteadyGANError, describe_os_error, import_extra
 from training.data import formats
 from training.data.colour import WHITE, Colour, Depth, depth_of, is_grey, stored_values, to_srgb, with_channels
 from training.data.formats import BadPictureError
-from training.data.levels import OWN_SCALE, Extent, Scale, extent_of
+from training.data.levels import Extent, Scale, extent_of, own_scale
 
 # Pillow's own limit would refuse the photographs of a 200-megapixel phone.
 if Image.MAX_IMAGE_PIXELS is not None:
@@ -57,7 +57,7 @@ class Decoded(NamedTuple):
 
 
 def read_picture(
-    path: str | Path, channels: int | None = None, background: Colour = WHITE, scale: Scale = OWN_SCALE
+    path: str | Path, channels: int | None = None, background: Colour = WHITE, scale: Scale | None = None
 ) -> np.ndarray:
     """One picture file as uint8 [height, width, channels]. By default grey has one channel, colour three."""
     with picture_file(path) as data:
@@ -96,10 +96,14 @@ def read_extent(data: bytes) -> Extent:
 
 
 def decode(
-    data: bytes, channels: int, background: Colour = WHITE, may_reduce_by: float = 1, scale: Scale = OWN_SCALE
+    data: bytes, channels: int, background: Colour = WHITE, may_reduce_by: float = 1, scale: Scale | None = None
 ) -> Decoded:
-    """A JPEG may come out at a half, a quarter or an eighth of its size, which is much quicker."""
+    """A JPEG may come out at a half, a quarter or an eighth of its size, which is much quicker.
+
+    Without the `scale` of its set, a deep picture gets one of its own.
+    """
     with _opened(data) as opened:
+        scale = scale or (Scale() if depth_of(opened) == "plain" else own_scale(read_extent(data)))
         orientation = _orientation(opened)
         width, height = opened.size
         reduction = 1

@@ -30,6 +30,7 @@ _PICTURE_SUFFIX = re.compile(
 )
 # Beside ordinary pictures, these are rather icons, textures or the originals of those pictures.
 RARE_SUFFIX = re.compile(r"\.(bw|dds|dib|ico|pcx|pfm|psd|ras|rgba?|sgi|x[bp]m|j2c|jp[cfx])")
+FILM_SUFFIX = re.compile(r"\.(mp4|m4v|mov|mkv|webm|avi|m2?ts|mpe?g|wmv|flv|3gp|ogv|mxf|vob)")
 # Camera raw files begin as TIFF does, but Pillow would see only their thumbnails.
 RAW_SUFFIX = re.compile(r"\.(3fr|arw|cr2|dng|erf|iiq|kdc|mef|mos|nef|nrw|pef|sr2|srf|srw)")
 HEIF_SIGNATURE = re.compile(rb"....ftyp(hei[cxms]|hev[cxms]|mif1|msf1)", re.DOTALL)

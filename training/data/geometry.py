@@ -7,8 +7,6 @@ from PIL import Image
 
 from training.data.decode import Decoded
 
-_NOTICEABLE_STRETCH = 1.02
-
 Size = tuple[int, int]  # width, height
 
 
@@ -19,25 +17,32 @@ class Fit:
     crop: tuple[int, int, int, int]  # left, top, width, height
     size: Size
     canvas: Size
-    stretched: bool = False
 
     @property
     def shrinkage(self) -> float:
         """Below 1 if the picture is enlarged along either side."""
         return min(self.crop[2] / self.size[0], self.crop[3] / self.size[1])
 
+    def loss(self, source: Size, transform: str | None) -> float:
+        """The share of the canvas that is padding, or else of the picture that is cut off or squeezed away."""
+        if transform == "pad":
+            return 1 - math.prod(self.size) / math.prod(self.canvas)
+        kept = _largest_inside(source, like=self.size)
+        return 1 - math.prod(kept) / math.prod(source)
+
 
 def canvas_size(target: Size, transform: str | None) -> Size:
     return (target[0], target[0]) if transform == "center-crop-wide" else target
 
 
-def plan_fit(source: Size, target: Size, transform: str | None) -> Fit | None:
-    """None for a picture that `center-crop-wide` leaves out as too small."""
+def plan_fit(source: Size, target: Size, transform: str | None, zoom: int | None = None) -> Fit | None:
+    """None for a picture that `center-crop-wide` leaves out as too small. `zoom` is the side of a cell of pixel art."""
     width, height = source
-    excess_width = width * target[1] / (height * target[0])  # above 1 if wider than the target
-    if transform is None:
-        return Fit((0, 0, *source), target, target, max(excess_width, 1 / excess_width) > _NOTICEABLE_STRETCH)
+    if transform == "stretch":
+        return Fit((0, 0, *source), target, target)
     if transform == "pad":
+        if zoom and (factor := min(target[0] * zoom // width, target[1] * zoom // height)):  # so that cells stay equal
+            return Fit((0, 0, *source), (max(1, width * factor // zoom), max(1, height * factor // zoom)), target)
         return Fit((0, 0, *source), _largest_inside(target, like=source), target)
     if transform == "center-crop-wide" and (width < target[0] or round(target[0] * height / width) < target[1]):
         return None

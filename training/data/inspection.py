@@ -67,22 +67,20 @@ def suitable_size(sizes: Sequence[tuple[int, int]]) -> tuple[int, int]:
     return side, side
 
 
-def measure_scale(
-    headers: Mapping[int, Header], contents: Contents, advice: str, most_stated: int | None = None
-) -> Scale:
-    """`contents` gives the files at keys of `headers`. Of those that state a white, a sample may do."""
+def measure_scale(headers: Mapping[int, Header], contents: Contents, advice: str) -> Scale:
+    """`contents` gives the files at keys of `headers`."""
     stated = [index for index, header in headers.items() if header.depth == "stated"]
     unstated = [index for index, header in headers.items() if header.depth == "unstated"]
-    if most_stated:
-        stated = stated[:: len(stated) // most_stated + 1]
-    return choose_scale(_extents(contents, stated), list(_extents(contents, unstated)), advice)
+    return choose_scale(extents(contents, stated), list(extents(contents, unstated)), advice)
 
 
-def warn_of_losses(names: Sequence[str], headers: Sequence[Header], alpha_advice: str | None) -> None:
+def warn_of_losses(
+    names: Sequence[str], headers: Sequence[Header], alpha_advice: str | None, background: str = "white"
+) -> None:
     """`alpha_advice` is None if transparency is kept, or the user has chosen what lies behind it."""
     transparent = [name for name, header in zip(names, headers, strict=True) if header.transparent]
     if transparent and alpha_advice is not None:
-        warn(f"The alpha channel of {_some(transparent)} is flattened onto white. {alpha_advice}")
+        warn(f"The alpha channel of {_some(transparent)} is flattened onto {background}. {alpha_advice}")
     if animated := [name for name, header in zip(names, headers, strict=True) if header.more_frames]:
         warn(f"Only the first frame or page of {_some(animated)} is used.")
 
@@ -91,7 +89,7 @@ def _some(names: Sequence[str]) -> str:
     return printable(names[0] if len(names) == 1 else f"{counted(len(names), 'picture')} (such as {names[0]})")
 
 
-def _extents(contents: Contents, places: Sequence[int]) -> Iterator[Extent]:
+def extents(contents: Contents, places: Sequence[int]) -> Iterator[Extent]:
     if not places:
         return
     for content in with_progress("Measuring", contents(places), len(places)):

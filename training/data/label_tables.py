@@ -74,8 +74,8 @@ def parse_table(text: str, finder: PictureFinder, column: str | None, origin: st
     filled = [row for row in body if is_data(row)]
     titles = _aligned(header, filled, file_column, origin)
     _check_widths(titles, filled, column, origin)
-    label_column = _find_label_column(titles, filled, file_column, column, origin)
-    return [(row[file_column], _cell_at(row, label_column)) for row in body]
+    places = [_find_label_column(titles, filled, file_column, each, origin) for each in wanted_columns(column, titles)]
+    return [(row[file_column], one_label([_cell_at(row, place) for place in places])) for row in body]
 
 
 def _rows(text: str, separator: str) -> Iterator[Row]:
@@ -90,9 +90,11 @@ def _choose_header(above: list[Row], column: str | None) -> Row:
     """Titles, a count of the rows, and a row of units or notes may stand there too."""
     wanted = (column or "").strip().casefold()
     several = [row for row in above if sum(map(bool, row)) > 1]
-    candidates = several if wanted.isdecimal() else above + several  # a lone title comes last; a lone number is a count
+    candidates = (
+        several if _are_numbers(wanted) else above + several
+    )  # a lone title comes last; a lone number is a count
     for row in reversed(candidates):
-        if wanted and wanted in map(str.casefold, row):
+        if wanted and {wanted, wanted.partition(",")[0].strip()} & set(map(str.casefold, row)):
             return row
     for row in reversed(several):
         if any(map(_is_file_title, row)) and any(cell.casefold() in LABEL_TITLES for cell in row):
@@ -133,13 +135,17 @@ def _check_widths(titles: Row, body: list[Row], column: str | None, origin: str)
         fix = "Give each column a title, and put labels that contain the separator in double quotes."
         if column is None:
             raise SteadyGANError(problem + fix)
-        if not column.isdecimal():
+        if not _are_numbers(column):
             warn(problem + fix)
-    elif column is not None and not column.isdecimal() and _width(titles) > max(map(len, body)):
+    elif column is not None and not _are_numbers(column) and _width(titles) > max(map(len, body)):
         warn(
             f"The header of {origin} has more titles than any row has cells, so {column!r} may be another column "
             "than you mean. Put titles that contain the separator in double quotes, or give the column's number."
         )
+
+
+def _are_numbers(column: str) -> bool:
+    return column.replace(",", "").isdecimal()
 
 
 def _width(row: Row) -> int:
@@ -164,9 +170,9 @@ def _parse_records(text: str, finder: PictureFinder, column: str | None, origin:
             f"{origin} names none of the pictures, which have names like {finder.pictures[0]!r}. "
             f"Each line needs a file name and a label, as in {_EXAMPLE}"
         )
-    label_key = keys[_find_label_column(keys, rows, file_column, column, origin)]
+    chosen = [keys[_find_label_column(keys, rows, file_column, each, origin)] for each in wanted_columns(column, keys)]
     pairs = zip(rows, records, strict=True)
-    return [(row[file_column], record.get(label_key)) for row, record in pairs if row[file_column]]
+    return [(row[file_column], one_label(list(map(record.get, chosen)))) for row, record in pairs if row[file_column]]
 
 
 def _records(text: str, origin: str) -> list[dict[str, Any]]:
@@ -236,12 +242,24 @@ def _find_label_column(header: Row, body: list[Row], file_column: int, wanted: s
     choices = [f"{at + 1}: {titles[at] or 'untitled'}, such as {cell!r:.60}" for at, cell in examples.items()]
     raise SteadyGANError(
         f"{origin} has several columns that could hold the label:{listed(choices)}\n"
-        "Choose one with --label-column, by its title or its number."
+        "Choose one with --label-column, by its title or its number, or several for a vector, as in 2,3."
     )
 
 
 def _cell_at(row: Row, place: int) -> str:
     return row[place] if place < len(row) else ""
+
+
+def wanted_columns(column: str | None, titles: Sequence[str]) -> Sequence[str | None]:
+    """Those that --label-column names. Commas part them, unless a title has the commas."""
+    if column is None or column.casefold() in map(str.casefold, titles):
+        return [column]
+    return [part.strip() for part in column.split(",")]
+
+
+def one_label(cells: Sequence[Any]) -> Any:
+    """Several columns make a vector."""
+    return cells[0] if len(cells) == 1 else list(cells)
 
 
 def find_column(titles: Sequence[str], wanted: str | None, origin: str) -> int | None:

@@ -13,6 +13,7 @@ import numpy as np
 from dnnlib.errors import SteadyGANError
 from dnnlib.log import warn
 from training.data.formats import is_picture_suffix, suffix_of
+from training.data.listing import natural_order
 from training.data.wording import counted, listed
 
 MAX_CLASSES = 100_000
@@ -20,6 +21,10 @@ MAX_CLASSES = 100_000
 Label = int | str | tuple[float, ...]
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,18})(?:[.,]0{1,2})?")  # 1.000 might be a thousand
 _NUMBER = re.compile(r"[+-]?[0-9.,'’ ]*[0-9](?:[eE][+-]?[0-9]+)?")
+_DECIMAL = re.compile(
+    r"(?![+-]?[1-9][0-9]{0,2},[0-9]{3}$)[+-]?([0-9]+[.,]?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?"
+)  # not 1,000
+_TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _BLANK = re.compile(r"|#?[Nn]/[Aa]|NaN|#[A-Z/0]+[!?]")  # as spreadsheets write a failed look-up
 _BLANK_AMONG_NUMBERS = ("na", "nan", "null", "none", "-", "?")
 _BLANK_AMONG_NAMES = ("na", "nan", "null", "-", "?")  # "none" is a fair name for a class
@@ -58,13 +63,21 @@ def _parse_label(picture: str, value: Any, origin: str) -> Label | None:
         return int(value)
     if isinstance(value, float):
         fault = f"{value} is not a whole number; for a continuous label write [{value}]"
-    elif not (isinstance(value, list | tuple) and value and all(isinstance(item, int | float) for item in value)):
+    elif not (isinstance(value, list | tuple) and value) or None in (numbers := list(map(_number, value))):
         fault = f"{value!r:.60} is not a class number, a class name or a list of numbers"
-    elif not all(abs(item) <= _FLOAT32_MAX for item in value):
+    elif not all(abs(item) <= _FLOAT32_MAX for item in numbers):
         fault = "a label vector must hold finite numbers"
     else:
-        return tuple(map(float, value))
+        return tuple(map(float, numbers))
     raise SteadyGANError(f"{origin}: correct the label of {picture}: {fault}.")
+
+
+def _number(item: Any) -> Any:
+    """One value of a vector, which a table or another program may have written as text. None if it is no number."""
+    if not isinstance(item, str):
+        return item if isinstance(item, int | float) else None
+    text = item.strip().lower().replace("−", "-")
+    return float(text.replace(",", ".")) if _DECIMAL.fullmatch(text) else _TRUTH.get(text)
 
 
 def tidy_name(text: str) -> str:
@@ -96,11 +109,6 @@ def _warn_of_odd_names(pictures: Sequence[str], found: Sequence[Label], origin: 
 
 def number_classes(names: Sequence[str]) -> Labels:
     """Classes are numbered in the order of their names, with `9` before `10`, and case aside."""
-
-    def natural_order(name: str) -> tuple[list[Any], str]:
-        pieces = re.split(r"([0-9]{1,18})", name.casefold())
-        return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], name
-
     classes = sorted(set(names), key=natural_order)
     numbers = {name: number for number, name in enumerate(classes)}
     return Labels(np.array([numbers[name] for name in names], np.int64), tuple(classes))

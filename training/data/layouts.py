@@ -119,26 +119,8 @@ class Pairs(_Joined):
     def __init__(self, first: Dataset, second: Dataset) -> None:
         super().__init__(first, second)
         self.shape = dataclasses.replace(self.shape, width=2 * self.shape.width)
-        stored = {part: [part.file_name(index) for index in range(len(part))] for part in (first, second)}
-        names = {part: stored[part] if part.source_names is None else part.source_names.tolist() for part in stored}
-        left, right = _indices_by_stem(first, names[first]), _indices_by_stem(second, names[second])
-        nameless = [part.source_names is None for part in (first, second)]
-        if all(map(is_numbered, stored.values())) and (any(nameless) or left.keys().isdisjoint(right)):
-            left, right = _indices_by_stem(first, stored[first]), _indices_by_stem(second, stored[second])
-            cause = "do not both keep their source names" if any(nameless) else "share no source name"
-            self.notes += (
-                f"{first.path} and {second.path} {cause}, so they are paired by position. If either "
-                "source lacked a picture, the pairs after it are wrong. To pair by name, convert two folders "
-                "with matching names.",
-            )
-        for own, other, holder, lacking in ((left, right, first, second), (right, left, second, first)):
-            if alone := [index for stem, index in own.items() if stem not in other]:
-                shown = [names[holder][index] for index in alone[:5]] + (["…"] if len(alone) > 5 else [])
-                raise SteadyGANError(
-                    f"{len(alone)} of the pictures in {holder.path} have no partner of the same name in "
-                    f"{lacking.path}: {', '.join(shown)}"
-                )
-        self._partners = np.array([right[stem] for stem in left])
+        by_position = first.pairs_by_position or second.pairs_by_position
+        self._partners = np.array((_partners_by_position if by_position else _partners_by_name)(first, second))
         self.fingerprint = _digest(self.fingerprint.encode() + self._partners.astype("<i8").tobytes())
 
     def __len__(self) -> int:
@@ -150,6 +132,34 @@ class Pairs(_Joined):
     def read(self, index: int) -> np.ndarray:
         halves = self._read(self._first, index), self._read(self._second, int(self._partners[index]))
         return np.concatenate(halves, 1)
+
+
+def _partners_by_name(first: Dataset, second: Dataset) -> list[int]:
+    names = {part: part.original_names() for part in (first, second)}
+    left, right = (_indices_by_stem(part, names[part]) for part in (first, second))
+    by_order = "If both are in the same order, convert one of them with `steadygan dataset --pair-by-position`."
+    if nameless := [part for part in names if is_numbered(names[part])]:
+        raise SteadyGANError(f"The pictures in {nameless[0].path} have numbers, and no names to pair by. {by_order}")
+    for own, other, holder, lacking in ((left, right, first, second), (right, left, second, first)):
+        if alone := [index for stem, index in own.items() if stem not in other]:
+            shown = [names[holder][index] for index in alone[:5]] + (["…"] if len(alone) > 5 else [])
+            raise SteadyGANError(
+                f"{len(alone)} of the pictures in {holder.path} have no partner of the same name in "
+                f"{lacking.path}: {', '.join(shown)}" + f"\n{by_order}" * (len(alone) == len(own))
+            )
+    return [right[stem] for stem in left]
+
+
+def _partners_by_position(first: Dataset, second: Dataset) -> list[int]:
+    """A converted picture's number is its place in the source, so a picture that was skipped shifts no pair."""
+    stored = [[part.file_name(index) for index in range(len(part))] for part in (first, second)]
+    places = [[name[-12:] for name in names] if all(map(is_numbered, stored)) else len(names) for names in stored]
+    if places[0] != places[1]:
+        raise SteadyGANError(
+            f"{first.path} and {second.path} cannot be paired by position, since one lacks pictures that the other "
+            f"has: they hold {len(first):,} and {len(second):,}."
+        )
+    return list(range(len(first)))
 
 
 def _indices_by_stem(dataset: Dataset, names: Sequence[str]) -> dict[str, int]:

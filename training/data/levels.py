@@ -9,6 +9,7 @@ from dnnlib.log import warn
 
 MAX_VALUE = 1e30  # beyond it lie only marks for "no data"
 _LITTLE = 1 / 4  # of a range; 14 bits in 16 use just less
+_SENSOR_WHITES = (2**8 - 1, 2**10 - 1, 2**12 - 1, 2**14 - 1)  # of what is stored in 16 bits
 _INTEGER_WHITES = (255, 2**15 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1)
 
 
@@ -33,19 +34,14 @@ class Extent(NamedTuple):
 
 
 class Scale(NamedTuple):
-    """`chosen` serves every deep picture; `inferred` only those that state no white."""
+    """The ranges of a set's deep pictures."""
 
-    chosen: Range | None = None
-    inferred: Range | None = None
-    couples_pictures: bool = False  # whether some picture would look different without the others
+    chosen: Range | None = None  # by the user, for all of them
+    inferred: Range | None = None  # for those that state no white
+    found: Range | None = None  # for those that state one, and use little of it
 
-    def range_for(self, values: np.ndarray, white: int | None) -> Range:
-        if self.chosen:
-            return self.chosen
-        return Range(0, white) if white else self.inferred or infer_range(extent_of(values, white))
-
-
-OWN_SCALE = Scale()  # each picture is a set of one
+    def range_for(self, white: int | None) -> Range:
+        return self.chosen or (self.found if white else self.inferred) or Range(0, white or 1)
 
 
 def to_8_bits(values: np.ndarray, shown: Range) -> np.ndarray:
@@ -58,6 +54,8 @@ def extent_of(values: np.ndarray, white: int | None) -> Extent:
     floating = values.dtype.kind == "f"
     if floating:
         values = values[np.abs(values, dtype=np.float64) <= MAX_VALUE]
+    if white == 65535 and values.any() and not (values % 257).any():  # 8 bits spread over 16, however dark it is
+        return Extent(0, white, floating, white)
     if not values.size:
         return Extent(0, 0, floating, white)
     # Six digits spare the user a float32's noise in the range that we print.
@@ -87,32 +85,34 @@ def customary_range(extent: Extent) -> Range | None:
     return None
 
 
-def choose_scale(stated: Iterable[Extent], unstated: Sequence[Extent], advice: str) -> Scale:
-    """`advice` says how to give a range, which takes the place of `{range}`."""
-    scale = Scale()
+def choose_scale(stated: Iterable[Extent], unstated: Sequence[Extent], advice: str | None = None) -> Scale:
+    """`advice` says how to give a range, which takes the place of `{range}`. Without it, nothing is said."""
+    inferred = found = None
 
-    def remark(finding: str, extent: Extent) -> None:
-        own = Range(extent.low, extent.high if extent.high > extent.low else extent.low + 1)
-        warn(f"{finding} {advice.replace('{range}', str(own))}")
-
-    if unstated:
-        extent = joined_extent(unstated)
-        shown = infer_range(extent)
-        scale = Scale(inferred=shown, couples_pictures=any(infer_range(one) != shown for one in unstated))
-        finding = f"The pictures state no range. Their values run from {Range(*extent[:2]).in_words()}"
+    def remark(finding: str, extent: Extent, shown: Range) -> None:
+        finding += f" Their values run from {Range(*extent[:2]).in_words()}"
         finding += f", and black to white is taken to be {shown.in_words()}."
         if extent.low < shown.low or extent.high > shown.high:
             finding += " The rest is clipped."
         elif _uses_little(extent, shown):
             finding += " They use little of that range."
-        remark(finding, extent)
+        own = Range(extent.low, extent.high if extent.high > extent.low else extent.low + 1)
+        if advice is not None:
+            warn(f"{finding} {advice.replace('{range}', str(own))}")
+
+    if unstated:
+        remark("The pictures state no range.", extent := joined_extent(unstated), inferred := infer_range(extent))
     if (dull := _if_all_use_little(stated)) and dull.white:
-        remark(
-            f"The {dull.white.bit_length()}-bit pictures use little of their range, so they lose most of their "
-            f"contrast: the values run from {Range(*dull[:2]).in_words()}, and {dull.white} is white.",
-            dull,
-        )
-    return scale
+        if dull.white > 255 and dull.low < dull.high:
+            depths = (Range(0, white) for white in _SENSOR_WHITES if dull.high <= white)
+            found = next((depth for depth in depths if not _uses_little(dull, depth)), Range(dull.low, dull.high))
+        remark(f"The pictures do not fill their {dull.white.bit_length()} bits.", dull, found or Range(0, dull.white))
+    return Scale(None, inferred, found)
+
+
+def own_scale(extent: Extent) -> Scale:
+    """Of a picture that is a set by itself."""
+    return choose_scale([extent], []) if extent.white else choose_scale([], [extent])
 
 
 def _if_all_use_little(extents: Iterable[Extent]) -> Extent | None:

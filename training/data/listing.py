@@ -16,6 +16,7 @@ from training.data.formats import BadPictureError
 from training.data.wording import listed, tally
 
 _METADATA = ("metadata.csv", "metadata.jsonl")  # as in a Hugging Face image folder
+_LIVE_PHOTO_BYTES = 10 << 20
 MANIFEST = "dataset.json"
 RUN_MARK = "training_options.json"  # every run's folder has one
 CONVERTED_PICTURE = re.compile(r"[0-9]{5}/img[0-9]{8}\.png")
@@ -30,8 +31,8 @@ def user_path(given: str | Path) -> Path:
 class Listing:
     """Our own output is left out, unless it has the only pictures."""
 
-    def __init__(self, container: Container) -> None:
-        self.container = container
+    def __init__(self, container: Container, with_films: bool = False) -> None:
+        self.container, self._with_films = container, with_films
         runs, converted = _own_folders(container)
         for own in dict.fromkeys([(*runs, *converted), tuple(runs), ()]):
             self.members, others = self._sort_out(without=own)
@@ -55,10 +56,12 @@ class Listing:
             held = Counter(formats.suffix_of(container.names[member]) for member in self.metadata.values())
             found = f" It holds only: {tally(self.ignored + held)}." if self.ignored or held else " It is empty."
             arrays = " The dataset tool also takes one .npy or .npz file of pictures."
+            films = " Films need converting, with --time or the dataset tool, and a --film-fps above 0."
             raise SteadyGANError(
                 f"There are no pictures in {container.path}.{found} "
                 "Name a folder or an archive of PNG, JPEG, WebP, TIFF, BMP, GIF, AVIF or HEIC files."
                 + (arrays if self.ignored.keys() & {".npy", ".npz"} else "")
+                + (films if any(map(formats.FILM_SUFFIX.fullmatch, self.ignored)) else "")
             )
         self.members.sort(key=lambda member: _sort_key(container.names[member]))
         self.names = [container.names[member] for member in self.members]
@@ -84,10 +87,20 @@ class Listing:
                 pictures.append(member)
             else:
                 others.append(member)
+        if self._with_films:
+            names = self.container.names
+            stills = {names[member].rpartition(".")[0] for member in pictures}
+            films = {at for at in others if is_film(names[at]) and not self._is_live_photo(at, stills)}
+            pictures, others = pictures + list(films), [member for member in others if member not in films]
         if pictures:
             return pictures, others
         rare = {at for at in others if formats.RARE_SUFFIX.fullmatch(formats.suffix_of(self.container.names[at]))}
         return list(rare), [member for member in others if member not in rare]
+
+    def _is_live_photo(self, member: int, stills: set[str]) -> bool:
+        """A phone saves a few seconds around a photograph under the same name, and they would only repeat it."""
+        stem, _, suffix = self.container.names[member].rpartition(".")
+        return stem in stills and suffix.lower() == "mov" and self.container.sizes[member] < _LIVE_PHOTO_BYTES
 
     def _looks_like_picture(self, member: int, suffix: str) -> bool:
         if formats.RAW_SUFFIX.fullmatch(suffix) or self.container.sizes[member] > formats.MAX_FILE_BYTES:
@@ -96,6 +109,16 @@ class Listing:
             return bool(formats.SIGNATURE.match(self.container.read_part(member, 0, formats.SIGNATURE_BYTES)))
         except BadPictureError:
             return False
+
+
+def is_film(name: str) -> bool:
+    return formats.FILM_SUFFIX.fullmatch(formats.suffix_of(name)) is not None
+
+
+def natural_order(name: str) -> tuple[list[int | str], str]:
+    """A key that sorts `9` before `10`, and case aside."""
+    pieces = re.split(r"([0-9]{1,18})", name.casefold())
+    return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], name
 
 
 def _sort_key(name: str) -> tuple[str, str]:

@@ -32,6 +32,7 @@ class Manifest:
     class_names: tuple[str, ...] = ()
     channels: int | None = None
     source_names: Mapping[str, str] = field(default_factory=dict)  # what each picture was called before conversion
+    pair_by_position: bool = False
 
     def source_names_of(self, listing: Listing) -> list[str] | None:
         """None unless every picture has one."""
@@ -88,7 +89,8 @@ def parse_manifest(data: bytes, origin: str) -> Manifest:
         raise SteadyGANError(f'{origin}: "channels" must be 1, 3 or 4, not {channels!r}.')
     entries, class_names = _entries(fields["labels"], origin), _class_names(fields.get("class_names"), origin)
     pairs = ours["source_names"] if isinstance(ours.get("source_names"), _Object) else []
-    return Manifest(origin, entries, class_names, channels, {path: name for path, name in pairs if type(name) is str})
+    names = {path: name for path, name in pairs if type(name) is str}
+    return Manifest(origin, entries, class_names, channels, names, ours.get("pair_by_position") is True)
 
 
 def _parse_json(data: bytes, origin: str) -> Any:

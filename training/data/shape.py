@@ -1,8 +1,10 @@
 """What training needs of pictures, wherever they come from, and the sizes that networks can be built for."""
 
+import functools
 import math
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +20,7 @@ class DataShape:
     channels: int
     label_dim: int = 0  # the number of classes, or the length of a label vector
     class_names: tuple[str, ...] = ()  # empty when classes are only numbers
+    empty_classes: Sequence[int] = field(default=(), compare=False)  # those of which a run has no picture
 
     def __str__(self) -> str:
         colour = {1: "grey", 3: "RGB", 4: "RGBA"}.get(self.channels, f"{self.channels} channels")
@@ -36,22 +39,30 @@ def is_trainable_size(width: int, height: int) -> bool:
     return doublings(width, height) > 0
 
 
+def trainable_sizes(longest: int) -> list[tuple[int, int]]:
+    """At least all whose sides are up to twice `longest`."""
+    sides = range(SMALLEST_GRID_SIDE, LARGEST_GRID_AREA // SMALLEST_GRID_SIDE + 1)
+    grids = [(columns, rows) for columns in sides for rows in sides if columns * rows <= LARGEST_GRID_AREA]
+    return [
+        (columns << count, rows << count) for columns, rows in grids for count in range(1, max(longest, 4).bit_length())
+    ]
+
+
+@functools.lru_cache(maxsize=1024)
+def trainable_size_around(width: int, height: int) -> tuple[int, int]:
+    """The smallest that holds a picture of this size."""
+    sizes = trainable_sizes(max(width, height))
+    return min((size for size in sizes if size[0] >= width and size[1] >= height), key=math.prod)
+
+
 def nearest_trainable_size(width: int, height: int) -> tuple[int, int]:
     """The closest (width, height); a change of aspect ratio weighs more than a change of scale."""
-    sides = range(SMALLEST_GRID_SIDE, LARGEST_GRID_AREA // SMALLEST_GRID_SIDE + 1)
-    sizes = [
-        (columns << count, rows << count)
-        for columns in sides
-        for rows in sides
-        if columns * rows <= LARGEST_GRID_AREA
-        for count in range(1, max(width, height, 4).bit_length())
-    ]
 
     def distance(size: tuple[int, int]) -> float:
         across, down = math.log(size[0] / width), math.log(size[1] / height)
         return abs(across) + abs(down) + abs(across - down)
 
-    return min(sizes, key=distance)
+    return min(trainable_sizes(max(width, height)), key=distance)
 
 
 class PictureSet(ABC):
@@ -66,7 +77,11 @@ class PictureSet(ABC):
     second_path: Path | None = None  # --data-b
     second_start: int | None = None  # where an unpaired second set begins
     notes: tuple[str, ...] = ()  # guesses and losses in reading it, to be said before a run starts
-    couples_pictures: bool = False  # whether one picture's values set the scale of others
+
+    @property
+    def couples_pictures(self) -> bool:
+        """Whether one picture's values set the scale of others."""
+        return False
 
     @abstractmethod
     def __len__(self) -> int: ...

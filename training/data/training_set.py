@@ -34,6 +34,9 @@ class TrainingSet:
         self.chosen = np.arange(len(dataset))
         if subset is not None:
             self.chosen = np.sort(np.random.RandomState(seed).permutation(len(dataset))[:subset])
+        if (labels := self.raw_labels(np.arange(len(self.chosen)))) is not None and labels.ndim == 1:
+            empty = np.setdiff1d(np.arange(self.shape.label_dim), labels).tolist()
+            self.shape = dataclasses.replace(self.shape, empty_classes=tuple(empty))
 
     def __len__(self) -> int:
         return len(self.chosen) * (2 if self.mirror else 1)

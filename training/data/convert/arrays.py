@@ -18,9 +18,9 @@ from training.data.convert.destination import encode_plain_png
 from training.data.convert.sources import Source
 from training.data.decode import Header
 from training.data.formats import BadPictureError, check_pixel_count
-from training.data.label_tables import find_column
+from training.data.label_tables import find_column, wanted_columns
 from training.data.labels import Labels, encode_labels, tidy_name
-from training.data.levels import OWN_SCALE, Range, Scale, choose_scale, extent_of, to_8_bits
+from training.data.levels import Range, Scale, choose_scale, extent_of, to_8_bits
 from training.data.wording import with_progress
 
 MAX_UNPACKED_BYTES = 8 << 30  # of an .npz; an .npy is mapped into memory, and has no limit
@@ -41,7 +41,7 @@ class Arrays(Source):
         super().__init__([f"picture {index}" for index in range(len(images))])
         self._images, self.own_labels = images, labels
         self._white = stated_white(images[0])
-        self._scale = OWN_SCALE
+        self._scale = Scale()
 
     def contents(self, indices: Sequence[int]) -> Iterator[bytes]:
         return (encode_plain_png(self._pixels(self._images[index])) for index in indices)
@@ -57,12 +57,12 @@ class Arrays(Source):
             extents = (extent_of(self._images[index][..., :3], self._white) for index in indices)
             stated, unstated = (extents, []) if self._white else ([], list(extents))
             self._scale = choose_scale(stated, unstated, self.range_advice)
-        return OWN_SCALE  # the contents have 8 bits
+        return Scale()  # the contents have 8 bits
 
     def _pixels(self, values: np.ndarray) -> np.ndarray:
         if values.dtype == np.uint8 and self._scale.chosen is None:
             return values
-        pixels = to_8_bits(values, self._scale.range_for(values, self._white))
+        pixels = to_8_bits(values, self._scale.range_for(self._white))
         if values.shape[2] == 4 and self._white:  # a chosen range is for the colours
             pixels[..., 3] = to_8_bits(values[..., 3], Range(0, self._white))
         return pixels
@@ -89,12 +89,12 @@ class NumpyFile(Arrays):
         count = len(self.names)
         fitting = [key for key, array in self._others.items() if array.ndim in (1, 2) and len(array) == count]
         if column is not None:
-            keys = [fitting[find_column(fitting, column, str(self._path)) or 0]]
+            keys = [fitting[find_column(fitting, it, str(self._path)) or 0] for it in wanted_columns(column, fitting)]
         else:
             keys = [key for key in fitting if not self._key or _LABEL_NAME.search(key.lower())]
             keys = [key for key in keys if _split(key) in (_split(self._key), "") or not self._key]
             keys = [key for key in keys if key not in _CLASS_NAMES] or keys
-        if len(keys) != 1:
+        if len(keys) != 1 and column is None:
             if self._others:
                 hint = f"Give --label-column one of: {', '.join(fitting)}." if fitting else "None has one per picture."
                 warn(f"No labels were taken from {', '.join(self._others)}. {hint}")
@@ -104,7 +104,8 @@ class NumpyFile(Arrays):
         listed = next((self._others[key] for key in _CLASS_NAMES if key in self._others and key != keys[0]), None)
         class_names = [] if listed is None or listed.dtype.kind not in "SU" else _as_list(listed.ravel())
         origin = f"{keys[0]} in {self._path}" if self._key else keys[0]
-        return _labels_of(self._others[keys[0]], self, indices, origin, list(map(tidy_name, class_names)))
+        values = self._others[keys[0]] if len(keys) == 1 else np.column_stack([self._others[key] for key in keys])
+        return _labels_of(values, self, indices, origin, list(map(tidy_name, class_names)))
 
 
 def read_npy_labels(path: Path, source: Source, indices: Sequence[int]) -> Labels:

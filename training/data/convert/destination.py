@@ -127,7 +127,11 @@ def encode_plain_png(pixels: np.ndarray) -> bytes:
 
 
 def format_manifest(
-    names: Sequence[str], labels: Labels | None, channels: int, source_names: Sequence[str] | None
+    names: Sequence[str],
+    labels: Labels | None,
+    channels: int,
+    source_names: Sequence[str] | None,
+    by_position: bool = False,
 ) -> bytes:
     document: dict[str, Any] = {"labels": None}
     if labels is not None:
@@ -135,6 +139,8 @@ def format_manifest(
         if labels.class_names:
             document["class_names"] = labels.class_names
     document["steadygan"] = {"version": FORMAT_VERSION, "channels": channels}
+    if by_position:
+        document["steadygan"]["pair_by_position"] = True
     if source_names is not None:
         document["steadygan"]["source_names"] = dict(zip(names, source_names, strict=True))
     return json.dumps(document).encode()

@@ -21,7 +21,7 @@ from training.data.containers import Container, Folder
 from training.data.convert.arrays import MAX_UNPACKED_BYTES, Arrays
 from training.data.convert.sources import Source
 from training.data.formats import BadPictureError, attempt, check_file_size, is_picture_suffix, suffix_of
-from training.data.label_tables import find_column
+from training.data.label_tables import find_column, one_label, wanted_columns
 from training.data.labels import Labels, encode_labels, tidy_name
 
 _IDX_OF_BYTES = b"\0\0\x08"
@@ -179,15 +179,16 @@ class Parquet(Source):
     def labels(self, indices: Sequence[int], column: str | None) -> Labels | None:
         origin = str(self._files[0] if len(self._files) == 1 else self._files[0].parent)
         others = [name for name in self._schema.names if name != self._picture_column]
-        place = find_column(others, column, origin)
-        if place is None:
+        places = [find_column(others, each, origin) for each in wanted_columns(column, others)]
+        if not (chosen := [others[place] for place in places if place is not None]):
             if others:
                 warn(f"For labels, give --label-column one of: {', '.join(others)}.")
             return None
-        cells = [None if cell == -1 else cell for cell in self._cells(others[place], indices)]  # -1 is "no label"
+        rows = zip(*(self._cells(name, indices) for name in chosen), strict=True)
+        cells = [None if row == (-1,) else one_label(row) for row in rows]  # -1 is Hugging Face's mark for no label
         if all(cell is None for cell in cells) and column is None:
             return None
-        return encode_labels([self.names[index] for index in indices], cells, origin, self._class_names(others[place]))
+        return encode_labels([self.names[index] for index in indices], cells, origin, self._class_names(chosen[0]))
 
     def _class_names(self, column: str) -> list[str]:
         try:

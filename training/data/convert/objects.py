@@ -23,7 +23,7 @@ from training.data.convert.options import ConvertOptions
 from training.data.convert.tool import Conversion
 from training.data.label_tables import LABEL_TITLES
 from training.data.labels import encode_labels, tidy_name
-from training.data.levels import OWN_SCALE, Extent, customary_range, extent_of, joined_extent
+from training.data.levels import Extent, Scale, customary_range, extent_of, joined_extent
 from training.data.shape import is_trainable_size, nearest_trainable_size
 from training.data.wording import counted, held_warnings, with_progress
 
@@ -116,7 +116,7 @@ def _as_array(picture: Any, origin: str) -> np.ndarray:
     if isinstance(picture, Image.Image):
         picture = ImageOps.exif_transpose(picture)
         if picture.mode != "F" and not picture.mode.startswith("I"):  # deep ones get one scale for the whole set
-            picture = to_srgb(picture, OWN_SCALE)
+            picture = to_srgb(picture, Scale())
             picture = picture.convert("RGBA") if picture.mode == "LA" else picture
     elif not isinstance(picture, np.ndarray):
         raise SteadyGANError(

@@ -53,17 +53,21 @@ class PictureOptions:
     """The flags that `dataset` and `train --time` share."""
 
     transform: Annotated[
-        Literal["center-crop", "center-crop-wide", "pad"] | None,
-        Option("How a picture of another shape is fitted.", default="stretch"),
+        Literal["center-crop", "center-crop-wide", "pad", "stretch"] | None,
+        Option("How a picture of another shape is fitted.", default="center-crop"),
     ] = None
-    resize_filter: Annotated[Literal["lanczos", "box"] | None, Option("For resizing.", default="lanczos")] = None
+    resize_filter: Annotated[
+        Literal["lanczos", "box", "nearest"] | None, Option("For resizing.", default="lanczos; nearest for pixel art")
+    ] = None
     channels: Annotated[
         Literal[1, 3, 4] | None, Option("Grey, RGB, or RGB with transparency.", default="3; 1 if all are grey")
     ] = None
     background: Annotated[
         str | None,
         Option(
-            "Behind transparency and padding: `black`, `'#ff8000'`, `255,128,0`.", default="white", metavar="COLOUR"
+            "Behind transparency and padding: `black`, `'#ff8000'`, `255,128,0`.",
+            default="white; darker for light artwork",
+            metavar="COLOUR",
         ),
     ] = None
     range: Annotated[
@@ -83,10 +87,24 @@ class PictureOptions:
         ),
     ] = None
     label_column: Annotated[
-        str | None,
-        Option("A column's title or number, or an array's name in an .npz.", default="found", metavar="NAME"),
+        Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)] | None,
+        Option(
+            "A column's title or number, or an array's name in an .npz. Several, as in `day,hills`, give vectors.",
+            default="found",
+            metavar="NAME",
+            repeatable=True,
+        ),
     ] = None
     max_images: Annotated[int | None, Option("Take only the first so many.", low=1, default="all")] = None
+    film_fps: Annotated[
+        float | None,
+        Option(
+            "Frames to take from each second of a film; 0 leaves films out.",
+            low=0,
+            high=1000,
+            default="10, or fewer to stay at 3,000 frames",
+        ),
+    ] = None
 
     def __post_init__(self) -> None:
         if self.background is not None:
@@ -100,7 +118,7 @@ class ConvertOptions(PictureOptions):
     source: Annotated[
         str,
         BeforeValidator(_path),
-        Option("A folder, zip, tar, .npy, .npz, IDX, CIFAR-10, LSUN or Parquet source.", metavar="PATH"),
+        Option("A folder, film, zip, tar, .npy, .npz, IDX, CIFAR-10, LSUN or Parquet source.", metavar="PATH"),
     ] = ""
     dest: Annotated[
         str, BeforeValidator(_path), Option("The zip to write, or a folder if it does not end in .zip.", metavar="PATH")
@@ -122,13 +140,17 @@ class ConvertOptions(PictureOptions):
             "Decoding threads. Any number gives the same bytes.", low=1, high=1024, default="one per core, up to 16"
         ),
     ] = None
+    pair_by_position: Annotated[
+        bool, Option("Let pix2pix pair this set with another by the pictures' order, and not by their names.")
+    ] = False
+    refuse_blank: bool = False  # a set of nothing but blank pictures, for those who would train on it unseen
 
     def __post_init__(self) -> None:
         super().__post_init__()
         width, height = self.size
         if self.resolution and (self.width or self.height):
             raise SteadyGANError("Give either --resolution, or --width and --height.")
-        if self.transform and not (width and height):
+        if self.transform and not (width and height) and not (self.transform == "stretch" and (width or height)):
             command = self.command(resolution=(width or height or 256,) * 2)
             raise SteadyGANError(f"--transform needs a resolution. For example:\n  {command}")
         if self.transform == "center-crop-wide" and (height or 0) > (width or 0):
@@ -148,6 +170,6 @@ class ConvertOptions(PictureOptions):
         for field in sorted(declared(ConvertOptions).values(), key=lambda field: field.name not in ("source", "dest")):
             if isinstance(value := values[field.name], tuple):
                 value = ("x" if field.name == "resolution" else ",").join(map(str, value))
-            if value != field.default:
+            if value != field.default and field.option.help:
                 flags.append(field.flag + ("" if value is True else f"={value}"))
         return tool_command(flags)

@@ -4,17 +4,20 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from dnnlib.log import warn
-from training.data.dataset import Dataset
+from training.data.dataset import Dataset, open_dataset
 from training.data.shape import DataShape, is_trainable_size, nearest_trainable_size
-from training.data.wording import counted, listed, tally
+from training.data.wording import counted, listed, printable, tally
 
 
-class Report(NamedTuple):
+@dataclass(frozen=True)
+class Report:
     count: int
     has_labels: bool
     summary: list[str]
@@ -27,7 +30,7 @@ def warn_of(names: Sequence[str], remark: str, most: int = 5) -> None:
 
 
 def describe_contents(count: int, shape: DataShape, labels: np.ndarray | None, ignored: Counter[str]) -> list[str]:
-    lines = [f"Pictures: {count:,}, {DataShape(shape.width, shape.height, shape.channels)}"]
+    lines = [f"Data set: {counted(count, 'picture')} of {DataShape(shape.width, shape.height, shape.channels)}"]
     if labels is None:
         lines.append("Labels:   none")
     elif labels.ndim == 2:
@@ -46,6 +49,50 @@ def describe_contents(count: int, shape: DataShape, labels: np.ndarray | None, i
     if ignored:
         lines.append(f"Ignored:  {counted(ignored.total(), 'other file')}: {tally(ignored)}")
     return lines
+
+
+def describe_counts(used: int, left_out: Counter[str]) -> str:
+    causes = f": {tally(left_out)}" if left_out else ""
+    return f"Pictures: {used + left_out.total():,} found, {used:,} used, {left_out.total():,} left out{causes}"
+
+
+def describe_fitting(transform: str | None, losses: Sequence[float]) -> str:
+    """`losses` has, for each picture, the share of it that is cut off or of its canvas that is padding."""
+    changed = [loss for loss in losses if loss >= 0.005]
+    if not changed:
+        return "Fitted:   every picture is whole, and keeps its shape"
+    some, extent = counted(len(changed), "picture"), f"{np.mean(changed):.0%} on average and {max(changed):.0%} at most"
+    if transform == "pad":
+        return f"Fitted:   {some} padded, by {extent} of the area"
+    if transform == "stretch":
+        return f"Fitted:   {some} stretched, so that one side shrinks by {extent}"
+    return f"Fitted:   {some} cropped about the centre, losing {extent}; --transform=pad keeps all"
+
+
+def describe_changes(old_path: str | Path, new_path: str | Path) -> str:
+    """How two converted sets differ, by their pictures' source names. Empty if they hold the same."""
+    old, new = _contents(open_dataset(old_path)), _contents(open_dataset(new_path))
+    both = [name for name in new if name in old]
+    kinds = {
+        "added": [name for name in new if name not in old],
+        "removed": [name for name in old if name not in new],
+        "changed": [name for name in both if old[name][0] != new[name][0]],
+        "labelled differently": [name for name in both if old[name][1] != new[name][1]],
+    }
+    parts = []
+    for kind, names in kinds.items():
+        if names:
+            example = "such as " * (len(names) > 1) + printable(names[0])
+            parts.append(f"{counted(len(names), 'picture was', 'pictures were')} {kind} ({example})")
+    return ", ".join(parts)
+
+
+def _contents(dataset: Dataset) -> dict[str, tuple[int, Any]]:
+    """The checksum and the label of each picture."""
+    labels = [None] * len(dataset) if dataset.labels is None else dataset.labels.tolist()
+    if dataset.shape.class_names:
+        labels = [dataset.shape.class_names[number] for number in labels]
+    return dict(zip(dataset.original_names(), zip(dataset.crcs.tolist(), labels, strict=True), strict=True))
 
 
 def summarise(dataset: Dataset) -> list[str]:

@@ -6,6 +6,8 @@ import functools
 import gzip
 import io
 import lzma
+import re
+import shutil
 import tarfile
 import unicodedata
 from collections import Counter
@@ -18,16 +20,18 @@ from dnnlib.log import warn
 from dnnlib.shared_file import SharedFile
 from training.data.archives import DAMAGE, Archive, Place, link_target, member_path, reporting_damage
 from training.data.containers import Container
+from training.data.convert.films import Film, open_film
 from training.data.decode import Header, read_header
 from training.data.formats import MAX_FILE_BYTES, BadPictureError, attempt
 from training.data.inspection import measure_scale, member_header
 from training.data.label_tables import holds_records, label_text, parse_table
 from training.data.labels import Labels, PictureFinder, assign_labels, number_classes, tidy_name
 from training.data.levels import Range, Scale
-from training.data.listing import Listing, is_numbered
+from training.data.listing import Listing, is_film, is_numbered
 from training.data.manifest import Manifest, bundled_labels, manifest_if_intact, parse_manifest, read_manifest
 from training.data.wording import counted, listed, with_progress
 
+_SPLIT = re.compile(r"(train(ing)?|val(id|idation)?|test(ing)?|dev|eval)([ _-]?(set|data|images))?", re.IGNORECASE)
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
 
 
@@ -37,9 +41,10 @@ class Source(abc.ABC):
     alpha_advice = "--channels=4 keeps it, and --background chooses the colour."
 
     def __init__(self, names: list[str]) -> None:
-        self.names = names  # one for each picture, in order
+        self.names = names  # one for each picture or film, in order
         self.wrapper = ""  # the folders that hold all pictures, as "a/b/"
         self.ignored: Counter[str] = Counter()
+        self.films: dict[int, Film] = {}  # by index; `headers` finds them, and `contents` is not asked for them
 
     @abc.abstractmethod
     def contents(self, indices: Sequence[int]) -> Iterator[bytes | BadPictureError]:
@@ -72,8 +77,9 @@ class Source(abc.ABC):
 
 
 class PictureFiles(Source):
-    def __init__(self, container: Container) -> None:
-        self._listing = Listing(container)
+    def __init__(self, container: Container, scratch: Path, with_films: bool) -> None:
+        self._listing, self._scratch = Listing(container, with_films), scratch
+        self._with_films = with_films
         super().__init__(self._listing.names)
         self.wrapper, self.ignored = self._listing.wrapper, self._listing.ignored
         self.has_columns = bool(self._listing.metadata)
@@ -82,8 +88,14 @@ class PictureFiles(Source):
         return self._listing.contents(indices)
 
     def headers(self, count: int) -> Iterator[Header | BadPictureError]:
-        read = functools.partial(member_header, self._listing.container)
-        return (attempt(read, member) for member in self._listing.members[:count])
+        return (attempt(self._header, index) for index in range(count))
+
+    def _header(self, index: int) -> Header:
+        container, member = self._listing.container, self._listing.members[index]
+        if not (self._with_films and is_film(self.names[index])):
+            return member_header(container, member)
+        self.films[index] = open_film(container.on_disk(member, self._scratch / f"film-{index}"))
+        return Header(*self.films[index].size, grey=False, transparent=False)
 
     def labels(self, indices: Sequence[int], column: str | None) -> Labels | None:
         manifest = read_manifest(self._listing) if column is None else Manifest()
@@ -127,7 +139,7 @@ class Tar(Archive):
                 elif info.isfile():
                     files[name] = Place(copy.tell() if compressed else info.offset_data, info.size)
                     if compressed and (content := archive.extractfile(info)):
-                        copy.write(content.read())
+                        shutil.copyfileobj(content, copy)
             _check_tar_end(archive)
         self._file = SharedFile(spool if compressed else path)
         self._file.open()
@@ -181,8 +193,10 @@ def read_label_file(path: Path, column: str | None, source: Source, indices: Seq
 
 
 def labels_from_folders(pictures: Sequence[str], wrapper: str) -> Labels:
-    """The class is the first folder in which the pictures' paths differ."""
+    """The class is the first folder in which the paths differ, past the folders of a split such as `train`."""
     inner = [name[len(wrapper) :] for name in pictures]
+    if all(name.count("/") > 1 and _SPLIT.fullmatch(name.partition("/")[0]) for name in inner):
+        inner = [name.partition("/")[2] for name in inner]
     if wrapper and not any("/" in name for name in inner):
         return number_classes([tidy_name(wrapper.split("/")[-2])] * len(pictures))
     if loose := [name for name, rest in zip(pictures, inner, strict=True) if "/" not in rest]:

@@ -1,22 +1,24 @@
 """What a source holds, as far as that is known before a size is chosen."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from dnnlib.errors import SteadyGANError
+from training.data.appearance import pixel_art_zoom, visible_background
 from training.data.archives import Zip, is_npz, is_zip, starts_with
+from training.data.colour import WHITE
 from training.data.containers import Container, Folder
-from training.data.convert import arrays, downloads, sources
+from training.data.convert import arrays, downloads, films, sources
 from training.data.convert.options import PictureOptions, parse_colour
 from training.data.convert.sources import Source
 from training.data.decode import Header, channels_needed
 from training.data.formats import BadPictureError
 from training.data.labels import Labels
-from training.data.listing import user_path
-from training.data.wording import listed, with_progress
+from training.data.listing import is_film, user_path
+from training.data.wording import counted, listed, with_progress
 
 
-def open_source(path: Path, destination: Path, scratch: Path) -> Source:
+def open_source(path: Path, destination: Path, scratch: Path, options: PictureOptions) -> Source:
     """Recognised by content. `destination`, a resolved path, is never read. `scratch` outlives the source."""
     container: Container
     if path.is_dir():
@@ -32,6 +34,8 @@ def open_source(path: Path, destination: Path, scratch: Path) -> Source:
             return downloads.Parquet(files)
     elif not path.is_file():
         raise SteadyGANError(f"The source {path} is a pipe or a device. Save it as a file first.")
+    elif is_film(path.name):
+        container = Folder(path.parent, only=path.name)
     elif starts_with(path, b"PAR1"):
         return downloads.Parquet([path])
     elif starts_with(path, arrays.NPY_START):
@@ -47,15 +51,17 @@ def open_source(path: Path, destination: Path, scratch: Path) -> Source:
     else:
         sources.check_packed_start(path)
         raise SteadyGANError(
-            f"{path} is not a source that can be read. --source takes a folder of pictures, a zip, a tar (plain, "
+            f"{path} is not a source that can be read. That takes a folder of pictures, a film, a zip, a tar (plain, "
             "gzip, bzip2 or xz), a .npy or .npz file, IDX images, a Parquet file or an LMDB folder."
         )
     is_cifar = any(name.endswith(downloads.CIFAR_BATCHES[0]) for name in container.names)
-    return downloads.read_cifar(container) if is_cifar else sources.PictureFiles(container)
+    return (
+        downloads.read_cifar(container) if is_cifar else sources.PictureFiles(container, scratch, options.film_fps != 0)
+    )
 
 
 class Survey:
-    """Making one reads the headers. Pictures go by their index in the source."""
+    """Making one reads the headers and a few pictures. Pictures and films go by their index in the source."""
 
     def __init__(self, source: Source, options: PictureOptions) -> None:
         self.source, self.options = source, options
@@ -63,8 +69,30 @@ class Survey:
         found = dict(enumerate(with_progress("Checking", source.headers(count), count)))
         self.headers = {index: header for index, header in found.items() if isinstance(header, Header)}
         self.bad = {index: error for index, error in found.items() if isinstance(error, BadPictureError)}
-        self.background = parse_colour(options.background or "white")
+        if not self.headers:
+            raise SteadyGANError(
+                f"{self.describe_bad()}\nThat leaves none to convert." if self.bad else "The source is empty."
+            )
+        stills = {index: header for index, header in self.headers.items() if index not in source.films}
+        self.background = parse_colour(options.background) if options.background else WHITE
+        if options.background is None and (options.channels or source.stated_channels()) != 4:
+            self.background = visible_background(stills, source.contents)
         self.channels = options.channels or self._natural_channels()
+        may_be_art = options.resize_filter in (None, "nearest") and not source.films
+        self.zoom = pixel_art_zoom(stills, source.contents) if may_be_art else None
+        self.film_rate = options.film_fps or films.default_rate(source.films.values())
+
+    def names(self, indices: Iterable[int]) -> list[str]:
+        return [self.source.names[index] for index in indices]
+
+    def picture_count(self, index: int) -> int:
+        return self.source.films[index].frame_count(self.film_rate) if index in self.source.films else 1
+
+    def causes_of_bad(self) -> list[str]:
+        return [f"{self.source.names[index]}: {self.bad[index]}" for index in sorted(self.bad)]
+
+    def describe_bad(self) -> str:
+        return f"{counted(len(self.bad), 'picture')} cannot be read:{listed(self.causes_of_bad())}"
 
     def _natural_channels(self) -> int:
         headers = set(self.headers.values())
@@ -75,7 +103,7 @@ class Survey:
         return channels_needed(list(headers), self.background)
 
     def read_labels(self, indices: Sequence[int]) -> Labels | None:
-        source, choice, column = self.source, self.options.labels, self.options.label_column
+        source, choice, column = self.source, self.options.labels, ",".join(self.options.label_column or ()) or None
         if choice is not None and choice not in ("none", "folders"):
             path = user_path(choice)
             if path.suffix.lower() == ".npy" and column is None:

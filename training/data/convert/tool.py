@@ -3,35 +3,47 @@
 import contextlib
 import functools
 import hashlib
+import itertools
+import math
 import os
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections import Counter
+from collections.abc import Generator, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from dnnlib.errors import SteadyGANError, describe_os_error
 from dnnlib.files import scratch_folder
 from dnnlib.log import warn
+from training.data.colour import with_channels
 from training.data.convert.destination import AddFile, Destination, encode_plain_png, format_manifest
+from training.data.convert.films import frames_of, worth_keeping
 from training.data.convert.options import ConvertOptions
-from training.data.convert.report import Report, describe_contents, warn_of
+from training.data.convert.report import Report, describe_contents, describe_counts, describe_fitting, warn_of
 from training.data.convert.sources import Source
 from training.data.convert.survey import Survey, open_source
-from training.data.decode import decode, to_array
-from training.data.formats import MAX_PIXELS, BadPictureError, Item, Result, attempt, decode_plain_png
+from training.data.convert.threads import map_in_order
+from training.data.decode import Decoded, decode, to_array
+from training.data.formats import MAX_PIXELS, BadPictureError, attempt, decode_plain_png
 from training.data.geometry import Fit, Size, apply_fit, canvas_size, plan_fit
 from training.data.inspection import describe_sizes, suitable_size, warn_of_losses
+from training.data.labels import Labels
 from training.data.levels import Range
 from training.data.listing import MANIFEST, user_path
 from training.data.shape import DataShape, is_trainable_size, nearest_trainable_size
-from training.data.wording import counted, held_warnings, listed, with_progress
+from training.data.wording import held_warnings, with_progress
 
-_DECODED_OVER_TARGET = 2  # a JPEG is decoded at a reduced size only if that leaves twice the target
+_DECODED_OVER_TARGET = 2  # a JPEG or a film is decoded at a reduced size only if that leaves twice the target
 _BLANK_LEVELS = 4
 _PIXELS_WORTH_A_THREAD = 96 * 96  # below this, threads only queue for the interpreter lock
-_BATCH_PIXELS, _BATCH_TASKS = 1_000_000, 64  # handing over small pictures one by one costs a tenth more
-_PIXELS_IN_FLIGHT = 400_000_000  # bounds the memory, however many threads there are
+
+
+class _Task(NamedTuple):
+    origin: int  # the index of the picture or the film in the source
+    frame: int | None
+    fit: Fit
+    content: bytes | Image.Image | BadPictureError
 
 
 def convert(options: ConvertOptions) -> Report:
@@ -43,7 +55,7 @@ def convert(options: ConvertOptions) -> Report:
         destination = Destination(user_path(options.dest), path, options.force)
         with scratch_folder(destination.home) as scratch:
             with held_warnings() as warnings:
-                conversion = Conversion(options, open_source(path, destination.path, scratch))
+                conversion = Conversion(options, open_source(path, destination.path, scratch, options))
             with destination.writer(scratch) as add:
                 return conversion.write(add, warnings)
     except MemoryError:
@@ -59,11 +71,8 @@ class Conversion(Survey):
 
     def __init__(self, options: ConvertOptions, source: Source) -> None:
         super().__init__(source, options)
-        if not self.headers:
-            self._check_bad(any_left=False)
-            raise SteadyGANError(f"There are no pictures in {options.source}.")
-        target = self._target_size()
-        plan = functools.cache(lambda size: plan_fit(size, target, options.transform))
+        self.target = target = self._target_size()
+        plan = functools.cache(lambda size: plan_fit(size, target, options.transform, self.zoom))
         self.fits: dict[int, Fit] = {i: fit for i, header in self.headers.items() if (fit := plan(header[:2]))}
         if not self.fits:
             raise SteadyGANError(
@@ -71,79 +80,123 @@ class Conversion(Survey):
                 f"Lower --resolution, or run:\n  {options.command(transform='pad', resolution=(target[0],) * 2)}"
             )
         self.canvas = canvas_size(target, options.transform)
+        self._filter = options.resize_filter or ("nearest" if self.zoom else "lanczos")
+        self._left_out: Counter[str] = Counter()
         self._labels = self.read_labels(list(self.fits))
         headers = {index: self.headers[index] for index in self.fits}
         self.scale = source.choose_scale(headers, Range(*options.range) if options.range else None)
         alpha_advice = None if self.channels == 4 or options.background else source.alpha_advice
-        warn_of_losses(self._names(headers), list(headers.values()), alpha_advice)
-        too_small = (index for index in self.headers if index not in self.fits)
-        warn_of(self._names(too_small), "left out, as too small or too flat for center-crop-wide")
-        enlarged = (index for index, fit in self.fits.items() if fit.shrinkage < 1)
-        warn_of(self._names(enlarged), "enlarged, which blurs; a lower --resolution avoids it")
-        stretched = (index for index, fit in self.fits.items() if fit.stretched)
-        warn_of(self._names(stretched), "stretched; --transform=center-crop or --transform=pad avoids it")
+        behind = {255: "white", 128: "grey, since some artwork is light", 0: "black, since the artwork is light"}
+        warn_of_losses(self.names(headers), list(headers.values()), alpha_advice, behind.get(self.background[0], ""))
+        too_small = self.names(index for index in self.headers if index not in self.fits)
+        self._left_out["too small"] = len(too_small)
+        warn_of(too_small, "left out, as too small or too flat for center-crop-wide")
+        enlarged = (index for index, fit in self.fits.items() if fit.shrinkage < 1 and self._filter != "nearest")
+        warn_of(self.names(enlarged), "enlarged, which blurs; a lower --resolution avoids it")
 
     def write(self, add: AddFile, early_warnings: list[str]) -> Report:
         for text in early_warnings:
             warn(text)
         with held_warnings() as warnings:
-            members = self._write_pictures(add)
-            places = [place for place, index in enumerate(self.fits) if index in members]
-            labels = self._labels.select(places) if self._labels else None
-            names = self.source.source_names(list(members))
-            add(MANIFEST, format_manifest(list(members.values()), labels, self.channels, names))
-            shape = DataShape(*self.canvas, self.channels, *((labels.dim, labels.class_names) if labels else ()))
-            summary = describe_contents(len(members), shape, labels.values if labels else None, self.source.ignored)
+            members, origins, frames = zip(*self._write_pictures(add), strict=True)
+            places = {index: place for place, index in enumerate(self.fits)}
+            labels = self._labels.select([places[index] for index in origins]) if self._labels else None
+            names = self.source.source_names(origins)
+            names = names and list(map(_frame_name, names, frames))
+            add(MANIFEST, format_manifest(members, labels, self.channels, names, self.options.pair_by_position))
+            summary = self._summary(origins, labels)
         for text in warnings:
             warn(text)
         return Report(len(members), labels is not None, summary, early_warnings + warnings)
 
-    def _write_pictures(self, add: AddFile) -> dict[int, str]:
-        """The name in the data set of each picture that was written."""
-        names, members, blank, duplicates = self.source.names, {}, [], []
-        first_with: dict[bytes, int] = {}
-        tasks = zip(self.fits, self.source.contents(list(self.fits)), strict=True)
-        results = map_in_order(self._render, tasks, lambda task: self._pixels(task[0]), self._workers())
-        with contextlib.closing(results):
-            for index, result in zip(self.fits, with_progress("Converting", results, len(self.fits)), strict=True):
-                if isinstance(result, BadPictureError):
-                    self.bad[index] = result
-                elif self.options.skip_bad or not self.bad:  # else go on only to name every bad picture
-                    members[index] = f"{index // 1000:05d}/img{index:08d}.png"
-                    add(members[index], data := encode_plain_png(result))
-                    if result.max() - result.min() <= _BLANK_LEVELS:
-                        blank.append(names[index])
-                    if (first := first_with.setdefault(hashlib.sha256(data).digest(), index)) != index:
-                        duplicates.append(f"{names[index]} = {names[first]}")
-        self._check_bad(any_left=any(index not in self.bad for index in self.fits))
+    def _write_pictures(self, add: AddFile) -> list[tuple[str, int, int | None]]:
+        """Of each picture that was written: its name in the data set, its index in the source, and its frame."""
+        written, blank, duplicates, blank_levels = [], [], [], set[int]()
+        first_with: dict[bytes, str] = {}
+        number, total = -1, sum(map(self.picture_count, self.fits))
+        with contextlib.closing(self._tasks()) as tasks:
+            results = map_in_order(
+                self._render, itertools.islice(tasks, self.options.max_images), _pixels, self._workers()
+            )
+            with contextlib.closing(results):
+                for index, frame, pixels in with_progress("Converting", results, total):
+                    number = max(number + 1, index)  # a skipped picture leaves a gap
+                    if isinstance(pixels, BadPictureError):
+                        self.bad[index] = pixels
+                    elif self.options.skip_bad or not self.bad:  # else go on only to name every bad picture
+                        written.append((f"{number // 1000:05d}/img{number:08d}.png", index, frame))
+                        add(written[-1][0], data := encode_plain_png(pixels))
+                        name = _frame_name(self.source.names[index], frame)
+                        if pixels.max() - pixels.min() <= _BLANK_LEVELS:
+                            blank.append(name)
+                            blank_levels.add(int(pixels.max()))
+                        if (first := first_with.setdefault(hashlib.sha256(data).digest(), name)) != name:
+                            duplicates.append(f"{name} = {first}")
+        self._check_bad(any_written=bool(written))
+        if self.options.refuse_blank and len(blank) == len(written) and np.ptp(list(blank_levels)) <= _BLANK_LEVELS:
+            raise SteadyGANError(
+                "Every picture comes out blank, so there is nothing to learn. If the pictures are not blank, "
+                "give another --background, --range or --transform."
+            )
         warn_of(blank, "kept, though blank or nearly so")
         warn_of(duplicates, "kept, though an exact duplicate")
-        return members
+        return written
 
-    def _names(self, indices: Iterable[int]) -> list[str]:
-        return [self.source.names[index] for index in indices]
+    def _tasks(self) -> Generator[_Task, None, None]:
+        stills = self.source.contents([index for index in self.fits if index not in self.source.films])
+        for index, fit in self.fits.items():
+            if index not in self.source.films:
+                yield _Task(index, None, fit, next(stills))
+                continue
+            film, reduction = self.source.films[index], max(1, fit.shrinkage / _DECODED_OVER_TARGET)
+            size = math.ceil(film.size[0] / reduction), math.ceil(film.size[1] / reduction)
+            fit = plan_fit(size, self.target, self.options.transform) or fit
+            frames = frames_of(film, self.source.names[index], self.film_rate, size)
+            try:
+                yield from (
+                    _Task(index, at, fit, frame) for at, frame in worth_keeping(frames, fit.crop, self._left_out)
+                )
+            except BadPictureError as error:
+                yield _Task(index, None, fit, error)
 
-    def _render(self, task: tuple[int, bytes | BadPictureError]) -> np.ndarray | BadPictureError:
-        return attempt(functools.partial(self._fitted, self.fits[task[0]]), task[1])
+    def _render(self, task: _Task) -> tuple[int, int | None, np.ndarray | BadPictureError]:
+        return task.origin, task.frame, attempt(functools.partial(self._fitted, task.fit), task.content)
 
-    def _fitted(self, fit: Fit, content: bytes) -> np.ndarray:
-        if fit.crop[2:] == fit.size == fit.canvas:
-            pixels = decode_plain_png(content, fit.size[1], fit.size[0], self.channels)
-            if pixels is not None:
-                return pixels
-        decoded = decode(content, self.channels, self.background, fit.shrinkage / _DECODED_OVER_TARGET, self.scale)
+    def _fitted(self, fit: Fit, content: bytes | Image.Image) -> np.ndarray:
+        if isinstance(content, Image.Image):
+            decoded = Decoded(with_channels(content, self.channels, self.background))
+        elif fit.crop[2:] == fit.size == fit.canvas and (
+            (pixels := decode_plain_png(content, fit.size[1], fit.size[0], self.channels)) is not None
+        ):
+            return pixels
+        else:
+            decoded = decode(content, self.channels, self.background, fit.shrinkage / _DECODED_OVER_TARGET, self.scale)
         border = (*self.background, 0) if self.options.transform == "pad" else (0, 0, 0, 255)
-        return to_array(apply_fit(decoded, fit, self.options.resize_filter or "lanczos", border))
+        return to_array(apply_fit(decoded, fit, self._filter, border))
 
-    def _check_bad(self, any_left: bool) -> None:
-        causes = [f"{self.source.names[index]}: {self.bad[index]}" for index in sorted(self.bad)]
-        if causes and not (self.options.skip_bad and any_left):
+    def _check_bad(self, any_written: bool) -> None:
+        if self.bad and self.fits.keys() <= self.bad.keys() and not any_written:
+            raise SteadyGANError(f"{self.describe_bad()}\nThat leaves none to convert.")
+        if self.bad and not self.options.skip_bad:
             fix = f"Replace or remove them, or leave them out:\n  {self.options.command(skip_bad=True)}"
-            raise SteadyGANError(
-                f"{counted(len(causes), 'picture')} cannot be read:{listed(causes)}\n"
-                + (fix if any_left else "That leaves none to convert.")
+            raise SteadyGANError(f"{self.describe_bad()}\n{fix}")
+        warn_of(self.causes_of_bad(), "left out, as unreadable", most=len(self.bad))
+        self._left_out["unreadable"] = len(self.bad)
+        if not any_written:
+            raise SteadyGANError(f"Every frame of {self.options.source} is blank, so there is nothing to convert.")
+
+    def _summary(self, origins: Sequence[int], labels: Labels | None) -> list[str]:
+        losses = [self.fits[index].loss(self.headers[index][:2], self.options.transform) for index in origins]
+        lines = [describe_counts(len(origins), +self._left_out), describe_fitting(self.options.transform, losses)]
+        if films := self.source.films.values():
+            length = f"{sum(film.seconds for film in films):,.1f} s"
+            lines.insert(
+                1, f"Films:    {len(films):,}, of {length} in all, at up to {self.film_rate:.3g} frames a second"
             )
-        warn_of(causes, "left out, as unreadable", most=len(causes))
+        if self.zoom:
+            lines.append("          as pixel art, without smoothing; --resize-filter=lanczos smooths")
+        shape = DataShape(*self.canvas, self.channels, *((labels.dim, labels.class_names) if labels else ()))
+        return lines + describe_contents(len(origins), shape, labels.values if labels else None, self.source.ignored)
 
     def _target_size(self) -> Size:
         options = self.options
@@ -151,8 +204,8 @@ class Conversion(Survey):
         targets = {(options.size[0] or width, options.size[1] or height) for width, height in sizes}
         if len(targets) > 1:
             raise SteadyGANError(
-                f"The pictures differ in size:{describe_sizes(self._names(self.headers), sizes)}\nFor one size, run:"
-                f"\n  {options.command(transform='center-crop', resolution=suitable_size(sizes))}"
+                f"The pictures differ in size:{describe_sizes(self.names(self.headers), sizes)}\nFor one size, run:"
+                f"\n  {options.command(transform=options.transform or 'center-crop', resolution=suitable_size(sizes))}"
             )
         (target,) = targets
         canvas = canvas_size(target, options.transform)
@@ -171,44 +224,17 @@ class Conversion(Survey):
             )
         return target
 
-    def _pixels(self, index: int) -> int:
-        return self.headers[index].width * self.headers[index].height + self.canvas[0] * self.canvas[1]
-
     def _workers(self) -> int:
-        small = sum(map(self._pixels, self.fits)) < _PIXELS_WORTH_A_THREAD * len(self.fits)
+        pixels = sum(math.prod(self.headers[index][:2]) + math.prod(self.canvas) for index in self.fits)
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return self.options.workers or (1 if small else min(cores, 16))
+        return self.options.workers or (1 if pixels < _PIXELS_WORTH_A_THREAD * len(self.fits) else min(cores, 16))
 
 
-def map_in_order(
-    work: Callable[[Item], Result], tasks: Iterable[Item], pixels: Callable[[Item], int], workers: int
-) -> Generator[Result, None, None]:
-    """Takes from `tasks` only a little ahead of the results."""
-    if workers == 1:
-        yield from map(work, tasks)
-        return
-    pending: deque[tuple[Future[list[Result]], int]] = deque()
-    pool = ThreadPoolExecutor(workers)
-    try:
-        for batch, size in _batches(tasks, pixels):
-            while pending and (
-                len(pending) >= 3 * workers or size + sum(held for _, held in pending) > _PIXELS_IN_FLIGHT
-            ):
-                yield from pending.popleft()[0].result()
-            pending.append((pool.submit(list, map(work, batch)), size))
-        while pending:
-            yield from pending.popleft()[0].result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+def _pixels(task: _Task) -> int:
+    """About how many are in memory while it is rendered."""
+    left, top, width, height = task.fit.crop
+    return (width + 2 * left) * (height + 2 * top) + math.prod(task.fit.canvas)
 
 
-def _batches(tasks: Iterable[Item], pixels: Callable[[Item], int]) -> Iterator[tuple[list[Item], int]]:
-    batch, size = [], 0
-    for task in tasks:
-        batch.append(task)
-        size += pixels(task)
-        if size >= _BATCH_PIXELS or len(batch) == _BATCH_TASKS:
-            yield batch, size
-            batch, size = [], 0
-    if batch:
-        yield batch, size
+def _frame_name(name: str, frame: int | None) -> str:
+    return name if frame is None else f"{name}/{frame:06d}"
