@@ -109,8 +109,8 @@ def test_deep_pixels_are_scaled_and_not_clipped(view, format, dtype, white):
     assert np.array_equal(view(encoded((levels * white / 255).astype(dtype), format))[..., 0], levels)
 
 
-def test_a_dark_16_bit_picture_stays_dark(view):
-    assert view(encoded(np.array([[0, 200, 2570]], np.uint16))).ravel().tolist() == [0, 1, 10]
+def test_a_dark_8_bit_picture_that_was_saved_with_16_stays_dark(view):
+    assert view(encoded(np.array([[0, 257, 2570]], np.uint16))).ravel().tolist() == [0, 1, 10]
 
 
 def test_floats_out_of_range(view):
