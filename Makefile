@@ -5,31 +5,41 @@ TORCH_ALL ?= torch==2.14.1 torchvision==0.29.1
 # Each dependency at its lower bound.
 OLDEST = $(shell $(PYTHON) -c "import tomllib; \
 	print(*(d.replace('>=', '==') for d in tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies']))")
-OLDEST_TESTS = tests/augment tests/cli tests/data tests/dnnlib tests/engine tests/inference tests/metrics tests/pretend \
-	tests/recipes/test_trajectories.py tests/test_api.py
+# These depend on PyTorch's own arithmetic, so they run on each version of it.
+EVERY_TORCH = tests/recipes/test_trajectories.py tests/dnnlib/ops
+# Between them, these use every other dependency.
+SMOKE = tests/docs tests/data/test_decode.py tests/data/test_label_encodings.py tests/runs/test_request.py tests/test_api.py
 
 # pip runs with --no-compile, so without a bytecode cache every process would compile PyTorch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-oldest lint gpu-check
+.PHONY: demo test test-all test-rest test-oldest lint docs gpu-check
 
 demo: .venv/core
 	.venv/bin/steadygan demo
 
 test: .venv/dev
-	.venv/bin/pytest -n 2 -m "not slow"
+	.venv/bin/pytest -n 2 -m "not slow" --record=.venv/passed.txt
 
 test-all: .venv-all/all
 	.venv-all/bin/pytest -n 2
 
+# What the last `make test` left out, because it is slow or needs an extra.
+test-rest: .venv-all/all
+	.venv-all/bin/pytest -n 2 --except=.venv/passed.txt --durations=25
+	.venv-all/bin/pytest -n 2 -m "not slow" $(EVERY_TORCH)
+
 test-oldest: .venv-oldest/dev
-	.venv-oldest/bin/pytest -n 2 -m "not slow" $(OLDEST_TESTS)
+	.venv-oldest/bin/pytest -m "not slow" $(EVERY_TORCH) $(SMOKE)
 
 lint: .venv/dev
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+docs: .venv/dev
+	.venv/bin/mkdocs build --strict
 
 # It sets up nothing: it is to prove the PyTorch that is installed.
 gpu-check:
