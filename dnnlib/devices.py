@@ -1,6 +1,5 @@
 """Choosing a device and a precision."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -11,6 +10,7 @@ from torch.utils._pytree import tree_map_only
 
 from dnnlib.cards import card_problem, has_cuda
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 
 Nest = TypeVar("Nest")
 
@@ -33,12 +33,8 @@ class Placement:
         return DTYPES[self.precision]
 
 
-def _warn(text: str) -> None:
-    print(text, file=sys.stderr)
-
-
-def choose_device(wanted: str | None, note: Callable[[str], None] = _warn) -> str:
-    """A device type. None and "auto" take the best one at hand, and tell `note` of a card that they pass over."""
+def choose_device(wanted: str | None) -> str:
+    """A device type. None and "auto" take the best one at hand, and warn of a card that they pass over."""
     present: dict[str, Callable[[], bool]] = {
         "cuda": has_cuda,
         "mps": torch.backends.mps.is_available,
@@ -46,7 +42,7 @@ def choose_device(wanted: str | None, note: Callable[[str], None] = _warn) -> st
     }
     if wanted is None or wanted == "auto":
         if problem := card_problem():
-            note(f"Warning: this runs on the CPU, which is far slower. {problem}")
+            warn(f"this runs on the CPU, which is far slower. {problem}", public=True)
             return "cpu"
         return next(name for name, is_present in present.items() if is_present())
     if wanted not in present:

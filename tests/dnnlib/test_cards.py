@@ -1,5 +1,7 @@
 """Cards, drivers and builds of PyTorch, all mocked."""
 
+import contextlib
+import io
 import subprocess
 import warnings
 
@@ -61,9 +63,9 @@ def machine(monkeypatch):
 
 
 def chosen(wanted="auto"):
-    notes = []
-    with warnings.catch_warnings(action="error"):  # PyTorch's own would be a second message
-        return choose_device(wanted, notes.append), notes
+    # PyTorch's own warning would be a second message.
+    with warnings.catch_warnings(action="error"), contextlib.redirect_stderr(io.StringIO()) as said:
+        return choose_device(wanted), [said.getvalue().rstrip()] if said.getvalue() else []
 
 
 @pytest.mark.parametrize(

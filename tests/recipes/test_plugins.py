@@ -238,6 +238,19 @@ def test_a_faulty_plug_in_is_refused_before_anything_is_written(arguments, messa
     assert not (tmp_path / "runs").exists()
 
 
+def test_the_digest_follows_the_code_and_its_helpers_but_not_comments(tmp_path):
+    def digest(own, helper, unused=""):
+        (tmp_path / "digested_helper.py").write_text(helper)
+        (tmp_path / "unused.py").write_text(unused)
+        plugins.load_plugin(written(tmp_path, "'mine'", f"from digested_helper import A\n{own}"))
+        return plugins.plugin_digest("stylegan2+mine")
+
+    first = digest("B = 1", "A = 1")
+    assert digest("B  =  (1)  # one", '"""Helps."""\r\nA = 1', "C = 2") == first
+    assert len({first, digest("B = 2", "A = 1"), digest("B = 1", "A = 2")}) == 3
+    assert plugins.plugin_digest("stylegan2") is None
+
+
 def test_a_frozen_batch_norm_is_accepted(tiny_zip, tmp_path):
     path = written(tmp_path, critic("nn.BatchNorm2d(2).eval()"), WITH)
     assert not tensors_of(run_tiny(tiny_zip, tmp_path, 1, cfg=path))["critic_x.1.running_mean"].any()

@@ -28,7 +28,7 @@ def test_weights_and_architecture_come_from_the_file_and_state_does_not(tiny_zip
 @pytest.mark.parametrize(
     ("data", "cond", "adapted", "initialised"),
     [
-        ({"size": (64, 64)}, True, None, ["G.synthesis.b64", "D.b64"]),
+        ({"size": (64, 64)}, True, "G.synthesis.b64.torgb.weight", ["G.synthesis.b64.conv0", "D.b64"]),
         ({"size": (16, 16)}, True, None, ["D.b16.fromrgb"]),
         ({"size": (48, 32)}, True, None, ["G.synthesis.b4.const", "D.b4.fc.weight"]),
         ({"size": (32, 32), "channels": 1}, True, "D.b32.fromrgb.weight", []),

@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from dnnlib.errors import SteadyGANError
 from dnnlib.ops.modes import channels_last
 from training.data.shape import DataShape, doublings, nearest_trainable_size
-from training.networks.interfaces import LatentGenerator
-from training.networks.layers import Init, Linear, channels_at
+from training.networks.interfaces import FeatureLayer, LatentGenerator
+from training.networks.layers import Init, Layer, Linear, channels_at
 from training.networks.norms import BatchNorm, GroupNorm
 
 Norm = Literal["batch", "layer", "none"]
@@ -76,9 +76,13 @@ class Design:
 class Unit(nn.Module):
     """A layer, its norm, and a ReLU with this slope below zero."""
 
-    def __init__(self, layer: nn.Module, norm: nn.Module | None, slope: float) -> None:
+    def __init__(self, layer: Layer, norm: nn.Module | None, slope: float) -> None:
         super().__init__()
         self.layer, self.norm, self.slope = layer, norm or nn.Identity(), slope
+
+    @property
+    def channels(self) -> int:
+        return self.layer.level.channels if isinstance(self.layer, Stem) else self.layer.outputs
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.norm(self.layer(x))
@@ -136,6 +140,9 @@ class Generator(LatentGenerator):
 
     def paint(self, z: Tensor, labels: Tensor) -> Tensor:
         return self.layers(with_labels(z, labels))
+
+    def feature_layers(self) -> list[FeatureLayer]:
+        return [FeatureLayer(unit, unit.channels) for unit in self.layers if isinstance(unit, Unit)]
 
 
 class Discriminator(nn.Module):

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from dnnlib.settings import setting
 from training.data.shape import DataShape, doublings
 from training.engine.limits import MAX_CHANNELS, MAX_LATENT, MAX_LAYERS
-from training.networks.interfaces import LatentGenerator
+from training.networks.interfaces import FeatureLayer, LatentGenerator
 from training.networks.layers import DEFAULT_INIT, Conv, DoublingConv, Init, Linear, channels_at, contiguous_on_mps
 from training.networks.norms import BatchNorm
 from training.networks.stylegan2 import generator as stylegan2
@@ -101,7 +101,11 @@ class FastGAN(LatentGenerator):
         )
         self.torgb = Conv(widths[-1], shape.channels, 3, spectral=True)
         self.noise_sizes = [rows * columns * 4**level for level in range(1, top + 1) for _ in range(2 * full)]
-        self.noise_size = sum(self.noise_sizes)
+        self.noise_size, self._widths = sum(self.noise_sizes), widths
+
+    def feature_layers(self) -> list[FeatureLayer]:
+        levels = zip(self.blocks, self._widths[1:], strict=True)
+        return [FeatureLayer(layer, width) for block, width in levels for layer in block.children()]
 
     def forward(self, z: Tensor, labels: Tensor, noise: Tensor | None = None) -> Tensor:
         """noise: N(0, 1) values [N, noise_size]. The light form takes none."""

@@ -29,6 +29,7 @@ class SamplingOptions:
     noise_mode: NoiseMode = "const"  # for a StyleSampler
     translate: tuple[float, float] | None = None
     rotate: float | None = None
+    fit: Literal["extend", "crop"] | None = None  # how inference fills a canvas of another shape; networks ignore it
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from dnnlib.randomness import generator
 from dnnlib.settings import setting
 from training.data.shape import SMALLEST_GRID_SIDE, DataShape
 from training.engine.limits import MAX_SIDE
-from training.networks.interfaces import LatentSampler, NoiseInput, SamplingOptions
+from training.networks.interfaces import FeatureLayer, LatentSampler, NoiseInput, SamplingOptions
 from training.networks.layers import minibatch_stddev
 from training.networks.stylegan2.discriminator import Discriminator, DiscriminatorConfig, Head
 from training.networks.stylegan2.generator import Generator, GeneratorConfig, StyledConv, Synthesis
@@ -212,6 +212,9 @@ class MultiScaleSampler(LatentSampler):
         network = self.network.at(self._shape_for(*options.size) if options.size else self.shape)
         noise = self.noise(seeds, "layer_noise", network.noise_size)
         return network(z, labels, 1.0 if options.trunc is None else options.trunc, noise)
+
+    def feature_layers(self) -> list[FeatureLayer]:
+        return self.network.feature_layers()
 
     def _shape_for(self, width: int, height: int) -> DataShape:
         cell = self.sizes.cell

@@ -13,12 +13,13 @@ from torch import Tensor, nn
 from dnnlib.ops.modes import channels_last
 from training.data.shape import DataShape
 from training.networks.blocks import SLOPE, Design, ProjectionHead, Stem, Unit, flattened, with_labels
-from training.networks.interfaces import LatentGenerator
+from training.networks.interfaces import FeatureLayer, LatentGenerator
 from training.networks.layers import (
     Conv,
     DoublingConv,
     HalvingConv,
     Init,
+    Layer,
     Linear,
     contiguous_on_mps,
     enlarged,
@@ -37,7 +38,7 @@ def pixel_norm(x: Tensor) -> Tensor:
     return (wide * (wide.square().mean(1, keepdim=True) + EPSILON).rsqrt()).to(x.dtype)
 
 
-def _activated(layer: nn.Module) -> Unit:
+def _activated(layer: Layer) -> Unit:
     return Unit(layer, None, SLOPE)
 
 
@@ -75,6 +76,10 @@ class Generator(LatentGenerator):
         stage = int(self.stage)
         pictures = self.at_stage(z, labels, stage, self.fade if self.fade < 1 else None)
         return enlarged(pictures, 1 << (len(self.blocks) - 1 - stage))
+
+    def feature_layers(self) -> list[FeatureLayer]:
+        grown = [block for block in self.blocks[: int(self.stage) + 1].children() if isinstance(block, GeneratorBlock)]
+        return [FeatureLayer(block, block.conv1.outputs) for block in grown]
 
     def at_stage(self, z: Tensor, labels: Tensor, stage: int, fade: Tensor | None) -> Tensor:
         x = with_labels(pixel_norm(z), labels).to(self.activation_dtype or z.dtype)

@@ -19,7 +19,7 @@ from dnnlib.settings import setting
 from training.data.shape import DataShape
 from training.engine.limits import MAX_BLOCKS_PER_LEVEL, MAX_CHANNELS, MAX_LATENT
 from training.networks.blocks import pyramid
-from training.networks.interfaces import LatentGenerator, SamplingOptions
+from training.networks.interfaces import FeatureLayer, LatentGenerator, SamplingOptions
 from training.networks.layers import Conv, Init, Layer, Linear
 
 EXPANSION = 2  # a block is this much wider inside
@@ -135,6 +135,10 @@ class Generator(LatentGenerator):
         for stage in rest:
             x = stage.blocks(double(stage.link(x.to(stage.dtype or z.dtype))))
         return self.to_picture(x).to(z.dtype)
+
+    def feature_layers(self) -> list[FeatureLayer]:
+        blocks = [block for block in self.modules() if isinstance(block, Block)]
+        return [FeatureLayer(block, block.narrow.outputs) for block in blocks]
 
     def render(self, z: Tensor, labels: Tensor, seeds: Sequence[int], options: SamplingOptions) -> Tensor:
         """There is no average style to draw towards, so truncation shrinks the latent."""

@@ -19,6 +19,7 @@ from training.networks.blocks import (
     Unit,
     flattened,
 )
+from training.networks.interfaces import FeatureLayer
 from training.networks.layers import (
     DEFAULT_INIT,
     SMALL_NORMAL,
@@ -198,6 +199,9 @@ class SNGANGenerator(Generator):
         for block in self.blocks:
             x = block(x, labels)
         return self.out(F.relu(self.norm(x)))
+
+    def feature_layers(self) -> list[FeatureLayer]:
+        return [FeatureLayer(block, block.skip.outputs) for block in self.blocks if isinstance(block, GeneratorBlock)]
 
 
 class DiscriminatorBlock(nn.Module):

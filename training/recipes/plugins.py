@@ -1,5 +1,6 @@
 """What a plug-in is, where it is found, and the checks that keep it within the engine's promises."""
 
+import ast
 import copy
 import hashlib
 import importlib.metadata
@@ -172,6 +173,44 @@ def find_plugin(name: str) -> Plugin | None:
 
 def plugin_file(name: str) -> Path | None:
     return _loaded[name][1] if name in _loaded else None
+
+
+def plugin_digest(recipe: str) -> str | None:
+    """A hash of a plug-in's code and of the modules beside it that it imports. Comments and layout do not count."""
+    name = recipe.partition("+")[2]
+    if not name:
+        return None
+    first = plugin_file(name)
+    if first is not None:
+        home = first.parent, ""
+    else:
+        entry, *_ = importlib.metadata.entry_points(group=ENTRY_POINTS, name=name)
+        module = importlib.import_module(entry.module)
+        first = Path(str(module.__file__))
+        depth = module.__name__.count(".") + (first.stem == "__init__")
+        home = first.parents[depth], module.__name__.partition(".")[0]  # of all that is installed, its own package
+    files, digest = [first], hashlib.sha256()
+    for path in files:  # which grows
+        tree = ast.parse(path.read_bytes())
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:
+                del node.body[0]
+            files += [found for found in _imported(node, path, home) if found not in files]
+        digest.update(ast.unparse(tree).encode())
+    return digest.hexdigest()[:16]
+
+
+def _imported(node: ast.AST, source: Path, home: tuple[Path, str]) -> list[Path]:
+    """The files that this statement imports from the folder in `home`; from the package there, if it names one."""
+    (root, package), names = home, []
+    if isinstance(node, ast.Import):
+        names = [alias.name.split(".") for alias in node.names]
+    elif isinstance(node, ast.ImportFrom):
+        names = [[*filter(None, (node.module or "").split(".")), alias.name] for alias in node.names]
+        root, package = (source.parents[node.level - 1], "") if node.level else home
+    names = [parts for parts in names if parts[0] == (package or parts[0]) and parts[0] != "steadygan"]
+    stems = dict.fromkeys(root.joinpath(*parts[: end + 1]) for parts in names for end in range(len(parts)))
+    return [path for stem in stems for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file()]
 
 
 def with_plugin(recipe: str, work: Callable[..., T]) -> Callable[..., T]:

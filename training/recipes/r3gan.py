@@ -144,10 +144,6 @@ class R3GAN(GAN):
         """The power law through the paper's two values for FFHQ: 2 at 64 pixels, and 150 at 256."""
         return {"loss.gamma": float(f"{2 * 75 ** math.log(shape.width * shape.height / 64**2, 16):.2g}")}
 
-    @classmethod
-    def run_name(cls, config: R3GANConfig) -> str:
-        return f"gamma{config.loss.gamma:g}"
-
     def phases(self, progress: Progress) -> Sequence[Phase]:
         now = values_at(self.config, progress.images)
         options: dict[str, Any] = {"lr_scale": now.lr_scale, "betas": (0.0, now.beta2)}

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from torch import Tensor, nn
 
@@ -33,10 +32,6 @@ class StyleGAN(GAN):
         if self.config.discriminator.doublings is None:
             check_doubles_to(self.shape, "StyleGAN2")
         return Discriminator(self.config.discriminator, self.shape, self.placement.activation_dtype)
-
-    @classmethod
-    def run_name(cls, config: Any) -> str:
-        return f"gamma{config.loss.gamma:g}"
 
     @classmethod
     def transfer_settings(cls, source: SavedModel) -> Settings:

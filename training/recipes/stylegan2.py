@@ -77,6 +77,7 @@ class PathLength(nn.Module):
 
 class StyleGAN2(StyleGAN):
     config_class = StyleGAN2Config
+    can_grow = True
 
     def __init__(self, config: StyleGAN2Config, shape: DataShape, placement: Placement) -> None:
         super().__init__(config, shape, placement)
@@ -128,6 +129,7 @@ class StyleGAN2(StyleGAN):
 
 class MSPIE(StyleGAN2):
     config_class = MSPIEConfig
+    can_grow = False
     replaceable = ("D",)
 
     def __init__(self, config: MSPIEConfig, shape: DataShape, placement: Placement) -> None:

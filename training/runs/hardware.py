@@ -6,7 +6,7 @@ import torch
 
 from dnnlib.devices import check_card, choose_device, choose_precision
 from dnnlib.errors import SteadyGANError
-from dnnlib.log import PREFIX, silenced, warn
+from dnnlib.log import silenced, warn
 from dnnlib.settings import Settings, build
 from training.engine.execution import Execution
 
@@ -52,7 +52,7 @@ def device_type(execution: Execution) -> str:
 
 
 def _chosen_device(execution: Execution) -> str:
-    chosen = choose_device(execution.device, lambda text: warn(text.removeprefix(PREFIX), public=True))
+    chosen = choose_device(execution.device)
     if chosen == "mps" and execution.precision == "fp64":
         warn("Apple's mps device has no fp64, so this runs on the CPU.", public=True)
         return "cpu"

@@ -40,7 +40,7 @@ def network(tmp_path_factory):
 
 
 def test_projected_styles_move_as_seeds_do(network, tmp_path):
-    G, move = load_generator(network, "cpu"), ("--translate=0.2,0", "--rotate=30", "--noise-mode=random")
+    G, move = load_generator(network, "cpu"), ("--translate=0.2,0", "--rotate=30")
     np.save(tmp_path / "w.npy", G.map(G.latents([5])).numpy())
     succeed("generate", f"--network={network}", f"--projected-w={tmp_path / 'w.npy'}", f"--outdir={tmp_path}", *move)
     picture = np.asarray(Image.open(tmp_path / "proj00.png"))[None]
@@ -56,8 +56,6 @@ def test_a_move_that_is_no_number(network, flag, tmp_path):
 
 def test_other_networks_cannot_move(tmp_path):
     flags = f"--network={GREY_PICKLE}", "--seeds=0,1"
-    assert "ignored" in cli("generate", *flags, f"--outdir={tmp_path}", "--rotate=5").output
-    assert "ignored" not in cli("generate", *flags, f"--outdir={tmp_path}", "--rotate=0", "--translate=0,0").output
     assert "--steady is for StyleGAN3" in refusal("video", *flags, f"--output={tmp_path / 'a.gif'}", "--steady")
 
 

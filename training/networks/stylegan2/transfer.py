@@ -1,6 +1,7 @@
-"""Start values from a network that was trained on other data."""
+"""Start values from a network that was trained on other data, or is smaller or narrower."""
 
 import math
+import re
 
 import torch
 from torch import Tensor
@@ -13,6 +14,8 @@ def transferred(name: str, live: Tensor, source: SavedModel, z_dim: int) -> Tens
     found = source.tensors.get(name)
     if found is None and name.startswith("G."):  # an exported generator has the average only
         found = source.tensors.get(name.replace("G.", "G_ema.", 1))
+    if found is None and name.endswith("torgb.weight") and re.sub(r"\.b\d+\.", ".b4.", name) in source.tensors:
+        return torch.zeros_like(live)  # where levels add up their pictures, a new one then leaves the sum as it was
     if found is None or found.shape == live.shape:
         return found
     if name.startswith("G") and name.endswith("mapping.fc0.weight"):
@@ -20,12 +23,29 @@ def transferred(name: str, live: Tensor, source: SavedModel, z_dim: int) -> Tens
         adapted = found.new_zeros(live.shape)
         adapted[:, :z_dim] = found[:, :z_dim] * math.sqrt(live.shape[1] / found.shape[1])
         return adapted
-    if name.endswith(("torgb.weight", "torgb.bias")) and found.shape[1:] == live.shape[1:]:
-        return torch.tensordot(_conversion(len(found), len(live)).to(found), found, 1)
+    if name.endswith(("torgb.weight", "torgb.bias")) and len(found) != len(live):
+        found = torch.tensordot(_conversion(len(found), len(live)).to(found), found, 1)
+        if found.shape == live.shape:
+            return found
+    if ".synthesis.b" in name:
+        return _widened(name, found, live)
     if name.endswith("fromrgb.weight") and len(found) == len(live):
         old, new = found.shape[1], live.shape[1]
         return (found.flatten(1) @ _conversion(new, old).to(found) * math.sqrt(new / old)).view(live.shape)
     return None
+
+
+def _widened(name: str, found: Tensor, live: Tensor) -> Tensor | None:
+    """New channels keep their random start values, and the old ones ignore them, so the pictures stay the same."""
+    channel_axes = 2 if found.ndim == 4 else 0 if name.endswith("noise_const") else 1  # a filter has [out, in, …]
+    if found.shape[channel_axes:] != live.shape[channel_axes:] or any(map(int.__gt__, found.shape, live.shape)):
+        return None
+    if name.endswith(("torgb.weight", "skip.weight")):  # these are divided by their fan-in's root, and not demodulated
+        found = found * math.sqrt(live.shape[1] / found.shape[1])
+    widened = live.clone()
+    widened[: len(found)] = 0
+    widened[tuple(map(slice, found.shape))] = found
+    return widened
 
 
 def _conversion(source: int, target: int) -> Tensor:
