@@ -130,7 +130,7 @@ def test_json_numbers_and_vectors():
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b'{"labels": [],}', "line 1, column"),
+        (b'{"labels": [],}', "line 1 column"),
         (b"[" * 100_000, "not valid JSON"),
         ([], 'no "labels"'),
         ({"labels": [0, 1]}, "pairs"),

@@ -19,7 +19,6 @@ import numpy as np
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.shared_file import SharedFile
-from dnnlib.shared_file import close_files_in as close_archives_in  # noqa: F401
 from training.data.containers import HIDDEN, Container, is_hidden
 from training.data.formats import BadPictureError
 

@@ -51,9 +51,8 @@ class OnePicture(PictureSet):
         height, width, channels = self._pixels.shape
         self.path, self.name, self.shape = path.absolute(), path.stem, DataShape(width, height, channels)
         self.fingerprint = _digest(str(self.shape).encode() + self._pixels.tobytes())
-        with picture_file(path) as data:
+        with picture_file(path) as data, held_warnings() as notes:
             header = read_header(data)
-        with held_warnings() as notes:
             measure_scale({0: header}, lambda _: [data], "To choose the range, save it with 8 bits.")
             warn_of_losses([path.name], [header], "For another colour, flatten it first.")
         self.notes = tuple(notes)

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from dnnlib import options
 from dnnlib.errors import SteadyGANError
 from dnnlib.log import warn
 from training.data import formats
@@ -24,7 +25,7 @@ CONVERTED_PICTURE = re.compile(r"[0-9]{5}/img[0-9]{8}\.png")
 
 def user_path(given: str | Path) -> Path:
     """Absolute, with `~` expanded. A link keeps its name, unless `..` needs it resolved."""
-    path = Path(os.path.expanduser(given)).absolute()  # noqa: PTH111 (pathlib fails on an unknown ~user)
+    path = options.user_path(given).absolute()
     return path.resolve() if ".." in path.parts else path
 
 
@@ -33,6 +34,7 @@ class Listing:
 
     def __init__(self, container: Container, with_films: bool = False) -> None:
         self.container, self._with_films = container, with_films
+        self.films: set[int] = set()  # among the members
         runs, converted = _own_folders(container)
         for own in dict.fromkeys([(*runs, *converted), tuple(runs), ()]):
             self.members, others = self._sort_out(without=own)
@@ -90,8 +92,8 @@ class Listing:
         if self._with_films:
             names = self.container.names
             stills = {names[member].rpartition(".")[0] for member in pictures}
-            films = {at for at in others if is_film(names[at]) and not self._is_live_photo(at, stills)}
-            pictures, others = pictures + list(films), [member for member in others if member not in films]
+            self.films = {at for at in others if is_film(names[at]) and not self._is_live_photo(at, stills)}
+            pictures, others = pictures + list(self.films), [member for member in others if member not in self.films]
         if pictures:
             return pictures, others
         rare = {at for at in others if formats.RARE_SUFFIX.fullmatch(formats.suffix_of(self.container.names[at]))}

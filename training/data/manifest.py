@@ -75,7 +75,11 @@ def manifest_if_intact(listing: Listing) -> Manifest:
 
 
 def parse_manifest(data: bytes, origin: str) -> Manifest:
-    document = _parse_json(data, origin)
+    try:
+        document = json.loads(data, object_pairs_hook=_Object)
+    except (ValueError, RecursionError) as error:
+        cause = error if data.strip() else "it is empty"
+        raise SteadyGANError(f"{origin} is not valid JSON ({cause}). It should look like {_EXAMPLE}") from None
     if not isinstance(document, _Object) or "labels" not in dict(document):
         raise SteadyGANError(f'{origin} has no "labels". It should look like {_EXAMPLE}')
     if sum(key == "labels" for key, _ in document) > 1:
@@ -91,16 +95,6 @@ def parse_manifest(data: bytes, origin: str) -> Manifest:
     pairs = ours["source_names"] if isinstance(ours.get("source_names"), _Object) else []
     names = {path: name for path, name in pairs if type(name) is str}
     return Manifest(origin, entries, class_names, channels, names, ours.get("pair_by_position") is True)
-
-
-def _parse_json(data: bytes, origin: str) -> Any:
-    try:
-        return json.loads(data, object_pairs_hook=_Object)
-    except json.JSONDecodeError as error:
-        cause = f"line {error.lineno}, column {error.colno}: {error.msg}" if data.strip() else "it is empty"
-    except (ValueError, RecursionError) as error:
-        cause = str(error)
-    raise SteadyGANError(f"{origin} is not valid JSON ({cause}). It should look like {_EXAMPLE}")
 
 
 def _entries(labels: Any, origin: str) -> Sequence[tuple[str, Any]]:

@@ -31,16 +31,12 @@ _LABEL_FILE_WORDS = {"images": "labels", "image": "label", "imgs": "labels", "da
 NPY_START = b"\x93NUMPY"
 
 
-def stated_white(values: np.ndarray) -> int | None:
-    return {"b1": 1, "u1": 255, "u2": 65535}.get(values.dtype.str[1:])
-
-
 class Arrays(Source):
     def __init__(self, images: np.ndarray | list[np.ndarray], labels: Labels | None = None) -> None:
         """Each of `images` is [height, width, 1, 3 or 4]. All hold one kind of real number."""
         super().__init__([f"picture {index}" for index in range(len(images))])
         self._images, self.own_labels = images, labels
-        self._white = stated_white(images[0])
+        self._white = {"b1": 1, "u1": 255, "u2": 65535}.get(images[0].dtype.str[1:])  # where the type states one
         self._scale = Scale()
 
     def contents(self, indices: Sequence[int]) -> Iterator[bytes]:

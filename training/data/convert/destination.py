@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from dnnlib.errors import SteadyGANError
+from dnnlib.errors import SteadyGANError, describe_os_error
 from dnnlib.files import once_released
 from training.data.containers import Folder
 from training.data.formats import PNG_END, plain_png_start, png_chunk
@@ -41,14 +41,13 @@ class Destination:
     def writer(self, scratch: Path) -> Iterator[AddFile]:
         """The destination changes only when the block ends without an error."""
         built = scratch / "new"
-        with reporting_failure(self.path):
-            with (zip_writer if self._is_zip else _folder_writer)(built) as add:
-                yield add
-            self._check_may_write()  # hours may have passed
-            if self.path.is_dir():
-                self._exchange_contents(built, scratch)
-            else:
-                once_released(built.replace, self.path)
+        with (zip_writer if self._is_zip else _folder_writer)(built) as add:
+            yield add
+        self._check_may_write()  # hours may have passed
+        if self.path.is_dir():
+            self._exchange_contents(built, scratch)
+        else:
+            once_released(built.replace, self.path)
 
     def _check_may_write(self) -> None:
         if not self.path.exists():
@@ -89,11 +88,13 @@ class Destination:
 
 
 @contextlib.contextmanager
-def reporting_failure(destination: Path) -> Iterator[None]:
+def reporting_failure(destination: Path | str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise SteadyGANError(f"Cannot write {destination}: {error.strerror or error}. Nothing was changed.") from None
+        raise SteadyGANError(f"Cannot write {destination}, which stays as it was: {describe_os_error(error)}") from None
+    except MemoryError:
+        raise SteadyGANError("Out of memory. Lower --resolution or --workers.") from None
 
 
 @contextlib.contextmanager

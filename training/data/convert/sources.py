@@ -2,6 +2,7 @@
 
 import abc
 import bz2
+import contextlib
 import functools
 import gzip
 import io
@@ -18,7 +19,7 @@ from typing import Any
 from dnnlib.errors import SteadyGANError
 from dnnlib.log import warn
 from dnnlib.shared_file import SharedFile
-from training.data.archives import DAMAGE, Archive, Place, link_target, member_path, reporting_damage
+from training.data.archives import DAMAGE, Archive, Place, link_target, member_path, reporting_damage, starts_with
 from training.data.containers import Container
 from training.data.convert.films import Film, open_film
 from training.data.decode import Header, read_header
@@ -27,7 +28,7 @@ from training.data.inspection import measure_scale, member_header
 from training.data.label_tables import holds_records, label_text, parse_table
 from training.data.labels import Labels, PictureFinder, assign_labels, number_classes, tidy_name
 from training.data.levels import Range, Scale
-from training.data.listing import Listing, is_film, is_numbered
+from training.data.listing import Listing, is_numbered
 from training.data.manifest import Manifest, bundled_labels, manifest_if_intact, parse_manifest, read_manifest
 from training.data.wording import counted, listed, with_progress
 
@@ -79,7 +80,6 @@ class Source(abc.ABC):
 class PictureFiles(Source):
     def __init__(self, container: Container, scratch: Path, with_films: bool) -> None:
         self._listing, self._scratch = Listing(container, with_films), scratch
-        self._with_films = with_films
         super().__init__(self._listing.names)
         self.wrapper, self.ignored = self._listing.wrapper, self._listing.ignored
         self.has_columns = bool(self._listing.metadata)
@@ -92,7 +92,7 @@ class PictureFiles(Source):
 
     def _header(self, index: int) -> Header:
         container, member = self._listing.container, self._listing.members[index]
-        if not (self._with_films and is_film(self.names[index])):
+        if member not in self._listing.films:
             return member_header(container, member)
         self.films[index] = open_film(container.on_disk(member, self._scratch / f"film-{index}"))
         return Header(*self.films[index].size, grey=False, transparent=False)
@@ -121,11 +121,7 @@ class Tar(Archive):
     def __init__(self, path: Path, spool: Path) -> None:
         super().__init__(path)
         files, links = {}, {}
-        with (
-            reporting_damage(path),
-            tarfile.open(path) as archive,
-            spool.open("wb") as copy,
-        ):
+        with reporting_damage(path), tarfile.open(path) as archive, spool.open("wb") as copy:
             compressed = not isinstance(archive.fileobj, io.BufferedReader)
             for info in with_progress("Unpacking", archive, unit=" files"):
                 name = member_path(info.name)
@@ -161,20 +157,14 @@ def _check_tar_end(archive: tarfile.TarFile) -> None:
 
 
 def is_tar(path: Path) -> bool:
-    try:
-        with tarfile.open(path) as archive:
-            return archive.next() is not None
-    except DAMAGE:
-        return False
-
-
-def check_packed_start(path: Path) -> None:
-    """A tar that is cut short early looks like no tar at all."""
-    with path.open("rb") as file:
-        unpack = _UNPACKERS.get(file.read(3))
-    if unpack is not None:
-        with reporting_damage(path), unpack(path) as stream:
-            stream.read(tarfile.RECORDSIZE)
+    """Raises for a compressed file that is damaged, since a tar that is cut short early looks like no tar at all."""
+    with contextlib.suppress(*DAMAGE), tarfile.open(path) as archive:
+        return archive.next() is not None
+    for start, unpack in _UNPACKERS.items():
+        if starts_with(path, start):
+            with reporting_damage(path), unpack(path) as stream:
+                stream.read(tarfile.RECORDSIZE)
+    return False
 
 
 def read_label_file(path: Path, column: str | None, source: Source, indices: Sequence[int]) -> Labels:

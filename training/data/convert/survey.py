@@ -49,7 +49,6 @@ def open_source(path: Path, destination: Path, scratch: Path, options: PictureOp
     elif downloads.is_idx(path):
         return downloads.read_idx(path)
     else:
-        sources.check_packed_start(path)
         raise SteadyGANError(
             f"{path} is not a source that can be read. That takes a folder of pictures, a film, a zip, a tar (plain, "
             "gzip, bzip2 or xz), a .npy or .npz file, IDX images, a Parquet file or an LMDB folder."

@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from dnnlib.errors import SteadyGANError, describe_os_error
+from dnnlib.errors import SteadyGANError
 from dnnlib.files import scratch_folder
 from dnnlib.log import warn
 from training.data.colour import with_channels
-from training.data.convert.destination import AddFile, Destination, encode_plain_png, format_manifest
+from training.data.convert.destination import AddFile, Destination, encode_plain_png, format_manifest, reporting_failure
 from training.data.convert.films import frames_of, worth_keeping
 from training.data.convert.options import ConvertOptions
 from training.data.convert.report import Report, describe_contents, describe_counts, describe_fitting, warn_of
@@ -49,7 +49,7 @@ class _Task(NamedTuple):
 def convert(options: ConvertOptions) -> Report:
     """On failure the destination stays as it was."""
     path = user_path(options.source)
-    try:
+    with reporting_failure(options.dest):
         if not path.exists():
             raise SteadyGANError(f"The source {path} does not exist. Check --source.")
         destination = Destination(user_path(options.dest), path, options.force)
@@ -58,10 +58,6 @@ def convert(options: ConvertOptions) -> Report:
                 conversion = Conversion(options, open_source(path, destination.path, scratch, options))
             with destination.writer(scratch) as add:
                 return conversion.write(add, warnings)
-    except MemoryError:
-        raise SteadyGANError("Out of memory. Lower --resolution or --workers.") from None
-    except OSError as error:
-        raise SteadyGANError(f"Cannot write {options.dest}: {describe_os_error(error)}") from None
 
 
 class Conversion(Survey):
