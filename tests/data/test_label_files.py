@@ -100,6 +100,19 @@ def test_no_other_column_is_taken_in_silence(read, header, row, column, cause):
         read(table(header, row), column)
 
 
+def test_a_label_that_the_separator_cuts_in_two_is_refused(read):
+    with pytest.raises(SteadyGANError, match="double quotes"):
+        read("file;kind\n" + labelled(["cat", "cat; small", "dog", "dog"]), "kind")
+
+
+def test_numbers_as_other_programs_and_keyboards_write_them(read):
+    assert read(labelled(["２", "1.200000000000000000e+01", "0E+00", "\x1b[32m1\x1b[0m"])).values == [2, 12, 0, 1]
+    with pytest.raises(SteadyGANError, match=r"0\.png: 'inf'"):
+        read(labelled(["inf", 0, 1, 2]))
+    with pytest.raises(SteadyGANError, match="thousands marks"):
+        read(labelled(["0,5;1.200"] * 4), "2,3")
+
+
 def test_minus_one_and_one_are_two_classes_and_nothing_else_is_negative(read):
     assert read(labelled(["−1", "+1", "-1.0", 1])).values == [0, 1, 0, 1]
     first_two = read(labelled(HAT), count=2)

@@ -75,6 +75,8 @@ def parse_table(text: str, finder: PictureFinder, column: str | None, origin: st
     titles = _aligned(header, filled, file_column, origin)
     _check_widths(titles, filled, column, origin)
     places = [_find_label_column(titles, filled, file_column, each, origin) for each in wanted_columns(column, titles)]
+    if len(places) > 1:
+        _check_decimal_marks([_cell_at(row, place) for row in filled for place in places], origin)
     return [(row[file_column], one_label([_cell_at(row, place) for place in places])) for row in body]
 
 
@@ -133,7 +135,8 @@ def _check_widths(titles: Row, body: list[Row], column: str | None, origin: str)
     if titles and (longer := [row for row in body if _width(row) > len(titles)]):
         problem = f"{origin} has rows longer than its header:{listed([' | '.join(row)[:100] for row in longer], 5)}\n"
         fix = "Give each column a title, and put labels that contain the separator in double quotes."
-        if column is None:
+        is_cut = column is not None and column.casefold() == titles[-1].casefold() and len(longer) < len(body)
+        if column is None or is_cut:  # the rest of those rows is likely part of their labels
             raise SteadyGANError(problem + fix)
         if not _are_numbers(column):
             warn(problem + fix)
@@ -141,6 +144,15 @@ def _check_widths(titles: Row, body: list[Row], column: str | None, origin: str)
         warn(
             f"The header of {origin} has more titles than any row has cells, so {column!r} may be another column "
             "than you mean. Put titles that contain the separator in double quotes, or give the column's number."
+        )
+
+
+def _check_decimal_marks(cells: Sequence[str], origin: str) -> None:
+    """Beside 0,5, the number 1.200 may mean more than a thousand."""
+    point, comma = (next((cell for cell in cells if mark in cell), None) for mark in ".,")
+    if point and comma:
+        raise SteadyGANError(
+            f"{origin} has both {point!r:.30} and {comma!r:.30}. Write numbers without thousands marks."
         )
 
 

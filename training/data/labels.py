@@ -20,17 +20,19 @@ MAX_CLASSES = 100_000
 
 Label = int | str | tuple[float, ...]
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,18})(?:[.,]0{1,2})?")  # 1.000 might be a thousand
+_EXPONENT = re.compile(r"[+-]?[0-9](\.[0-9]+)?[eE]\+0[0-9]")
+_PLAIN_DIGITS = str.maketrans("０１２３４５６７８９．−－", "0123456789.--")
 _NUMBER = re.compile(r"[+-]?[0-9.,'’ ]*[0-9](?:[eE][+-]?[0-9]+)?")
 _DECIMAL = re.compile(
     r"(?![+-]?[1-9][0-9]{0,2},[0-9]{3}$)[+-]?([0-9]+[.,]?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?"
 )  # not 1,000
 _TRUTH = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _BLANK = re.compile(r"|#?[Nn]/[Aa]|NaN|#[A-Z/0]+[!?]")  # as spreadsheets write a failed look-up
-_BLANK_AMONG_NUMBERS = ("na", "nan", "null", "none", "-", "?")
+_BLANK_AMONG_NUMBERS = ("na", "nan", "null", "none", "-", "?", "inf", "-inf")
 _BLANK_AMONG_NAMES = ("na", "nan", "null", "-", "?")  # "none" is a fair name for a class
 _LIST = re.compile(r"[\[(][0-9eE+.,; -]+[\])]")
 _MANY_CLASSES = 10
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
+_INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\xad\u200b\u200e\u200f\u2060\ufeff]")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _AMBIGUOUS = -1
 
@@ -54,8 +56,10 @@ def _parse_label(picture: str, value: Any, origin: str) -> Label | None:
     """One spelling for each label, and None for a blank."""
     if isinstance(value, str):
         text = tidy_name(value)
-        if whole := _WHOLE_NUMBER.fullmatch(text.replace("−", "-")):
+        if whole := _WHOLE_NUMBER.fullmatch(digits := text.translate(_PLAIN_DIGITS)):
             return int(whole[1])
+        if _EXPONENT.fullmatch(digits) and float(digits).is_integer():  # as numpy.savetxt writes them
+            return int(float(digits))
         return None if _BLANK.fullmatch(text) else text
     if value is None or (isinstance(value, float) and math.isnan(value)):  # NaN is how pandas writes a blank
         return None
@@ -76,7 +80,7 @@ def _number(item: Any) -> Any:
     """One value of a vector, which a table or another program may have written as text. None if it is no number."""
     if not isinstance(item, str):
         return item if isinstance(item, int | float) else None
-    text = item.strip().lower().replace("−", "-")
+    text = item.strip().lower().translate(_PLAIN_DIGITS)
     return float(text.replace(",", ".")) if _DECIMAL.fullmatch(text) else _TRUTH.get(text)
 
 
