@@ -152,8 +152,10 @@ def test_threads_and_pickled_copies_read_the_same(store):
         assert np.array_equal(list(pool.map(dataset.read, [0, 1, 2, 3] * 25)), np.tile(PIXELS, (25, 1, 1, 1)))
 
 
-@pytest.mark.parametrize("method", sorted({"fork", "spawn"} & set(multiprocessing.get_all_start_methods())))
+@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
 def test_worker_processes_read_the_same(tmp_path, method):
+    if method not in multiprocessing.get_all_start_methods():
+        pytest.skip(f"this system cannot {method}")
     dataset = open_dataset(write_zip(tmp_path / "data.zip", PICTURES))
     context = multiprocessing.get_context(method)
     readers = [context.Process(target=_read_often, args=(dataset,)) for _ in range(2)]

@@ -202,6 +202,7 @@ any_table = st.lists(
 ).map(b"".join)
 
 
+@pytest.mark.slow
 @settings(deadline=None)
 @given(any_json, any_table)
 def test_anything_gives_a_label_or_a_message(value, table):

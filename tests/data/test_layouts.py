@@ -17,7 +17,9 @@ from training.engine.folder import snapshots_in
 from training.inference.load import read_network, trained_of
 
 NAMES = ("a.png", "b.png", "more/c.png")
-BOTH = pytest.mark.parametrize("case", [PIX2PIX, CYCLEGAN], ids=lambda case: case.cfg)
+BOTH = pytest.mark.parametrize(
+    "case", [PIX2PIX, pytest.param(CYCLEGAN, marks=pytest.mark.slow)], ids=lambda case: case.cfg
+)
 
 
 def folder_of(path, first_seed, names=NAMES, **size):
@@ -129,6 +131,7 @@ def test_a_run_resumes_with_moved_data_and_not_with_changed_data(case, data, tmp
     assert "is not the data that this run trained on" in refusal(*resume, f"--data-b={moved}")
 
 
+@pytest.mark.slow
 def test_one_picture_is_known_by_its_pixels(tmp_path):
     picture = folder_of(tmp_path, 0, ("one.png",)) / "one.png"
     resume = [f"--resume={trained(SINGAN, {'data': picture}, tmp_path / 'runs', kimg=0.004)}", "--kimg=0.008"]
@@ -148,6 +151,7 @@ def test_held_out_data_is_watched_and_changes_nothing(case, data, held_out, tmp_
     assert any(np.array_equal(np.array(Image.open(previews[0]))[:16, :16], noise(seed)) for seed in (20, 21, 22))
 
 
+@pytest.mark.slow
 def test_held_out_losses_cover_each_picture_once_without_jitter(data, held_out, tmp_path):
     folder = trained(CYCLEGAN, data | held_out, tmp_path / "runs", batch_gpu=2)
     G = trained_of(read_network(folder)[1].model, torch.device("cpu"))
