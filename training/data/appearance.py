@@ -14,6 +14,7 @@ from training.data.inspection import Contents
 _SAMPLE = 12
 _FAINT = 32  # levels between artwork and its background, on average
 _MOST_COLOURS, _MOST_GREYS, _GRID_SIDES = 64, 16, range(8, 257)
+_LONGEST_SIDE = 2048  # of enlarged pixel art; a camera's pictures are then not decoded to find out
 _FEWEST_EDGES = 0.08  # the share of a sprite's cells that differ from their neighbour; outlines and masks have fewer
 
 
@@ -32,6 +33,8 @@ def visible_background(headers: Mapping[int, Header], contents: Contents) -> Col
 
 def pixel_art_zoom(headers: Mapping[int, Header], contents: Contents) -> int | None:
     """The side in pixels of one cell of the art's grid, if three quarters of the pictures are pixel art."""
+    if 4 * sum(max(header[:2]) > _LONGEST_SIDE for header in headers.values()) > len(headers):
+        return None
     zooms, others = [], 0
     for image in _sample(list(headers), contents):
         if zoom := _zoom(image):
@@ -43,11 +46,11 @@ def pixel_art_zoom(headers: Mapping[int, Header], contents: Contents) -> int | N
 
 def _zoom(image: Image.Image) -> int | None:
     colours = image.getcolors(_MOST_COLOURS)
-    pixels = np.asarray(image).view(np.uint32)[..., 0]
     if colours is None or (len(colours) > _MOST_GREYS and (np.ptp(np.asarray(image)[..., :3], axis=2) == 0).all()):
         return None
+    pixels = np.asarray(image).view(np.uint32)[..., 0]
     across, down = pixels[:, 1:] != pixels[:, :-1], pixels[1:] != pixels[:-1]
-    edges = [np.flatnonzero(across.any(axis=0)) + 1, np.flatnonzero(down.any(axis=1)) + 1, image.size]
+    edges = [np.flatnonzero(across.any(axis=0)) + 1, np.flatnonzero(down.any(axis=1)) + 1, np.array(image.size)]
     zoom = int(np.gcd.reduce(np.concatenate(edges)))
     has_few_colours = len(colours) <= pixels.size / zoom**2 / 8  # a tiny photograph has few too, but one for each pixel
     is_detailed = min(across.mean(), down.mean()) * zoom >= _FEWEST_EDGES if min(image.size) > 1 else False

@@ -92,7 +92,7 @@ def describe_changes(old_path: str | Path, new_path: str | Path) -> str:
 
 def _contents(dataset: Dataset) -> dict[str, tuple[int, Any]]:
     """The checksum and the label of each picture."""
-    labels = [None] * len(dataset) if dataset.labels is None else dataset.labels.tolist()
+    labels: list[Any] = [None] * len(dataset) if dataset.labels is None else dataset.labels.tolist()
     if dataset.shape.class_names:
         labels = [dataset.shape.class_names[number] for number in labels]
     return dict(zip(dataset.original_names(), zip(dataset.crcs.tolist(), labels, strict=True), strict=True))
