@@ -34,9 +34,13 @@ def to_pillow(picture: np.ndarray) -> Image.Image:
     return Image.fromarray(picture[..., 0] if picture.shape[-1] == 1 else picture)
 
 
-def save_png(picture: np.ndarray, path: Path, notes: Mapping[str, str] | None = None) -> None:
+def save_png(
+    picture: np.ndarray, path: Path, notes: Mapping[str, str] | None = None, dpi: float | None = None, source: str = ""
+) -> None:
+    """`source` is for the file's mark."""
     info = PngInfo()
+    info.add(b"sRGB", b"\0")  # with perceptual rendering
     for key, text in (notes or {}).items():
         info.add_text(key, text)
-    with marked_write(path, "png") as file:
-        to_pillow(picture).save(file, "PNG", pnginfo=info, compress_level=3)  # the default level takes thrice as long
+    with marked_write(path, "png", source) as file:  # the default level of compression takes thrice as long
+        to_pillow(picture).save(file, "PNG", pnginfo=info, dpi=dpi and (dpi, dpi), compress_level=3)

@@ -13,7 +13,6 @@ from tests.recipes.stylegan2.nvidia_files import ADA, dumps, open_reference, ten
 from tests.support import make_zip, run, run_tiny, tensors_of
 from training.data.shape import DataShape
 from training.inference.load import load_generator, read_network
-from training.networks.stylegan2 import generator
 from training.networks.stylegan2.discriminator import Discriminator, DiscriminatorConfig
 
 SHAPE = DataShape(16, 16, 3)
@@ -84,22 +83,34 @@ def test_a_fork_that_changes_the_defaults_as_stylegan2_ext_does(path_of):
 
 
 @pytest.mark.parametrize("connections", ["resnet", "orig"])
-def test_generators_without_skip_branches(path_of, connections, monkeypatch):
+def test_generators_without_skip_branches(path_of, connections):
     G = load_generator(path_of(tensorflow_contents(g_arguments={"architecture": connections})), "cpu").double()
     ws = torch.linspace(-1, 1, 2 * G.num_ws * 10, dtype=torch.float64).view(2, -1, 10)
     first, *blocks = G.synthesis.blocks
     taps = torch.tensor([1, 3, 3, 1], dtype=torch.float64) / 4
-    x = first.conv1(first.const[None], ws[:, 0], "const")
+
+    def layer(conv, x, w):
+        """Each sample with its own demodulated weights, as the paper writes it."""
+        weights = conv.weight * conv.affine(w)[:, None, :, None, None]
+        weights = weights / (weights.square().sum((2, 3, 4), keepdim=True) + 1e-8).sqrt()
+        if conv.doubles:
+            y = torch.stack(
+                [F.conv_transpose2d(a, b.transpose(0, 1), stride=2) for a, b in zip(x, weights, strict=True)]
+            )
+            y = F.conv2d(y, taps.outer(taps).expand(y.shape[1], 1, 4, 4), padding=1, groups=y.shape[1])
+        else:
+            y = torch.stack([F.conv2d(a, b, padding=1) for a, b in zip(x, weights, strict=True)])
+        return math.sqrt(2) * F.leaky_relu(y + conv.noise_const * conv.noise_strength + conv.bias[:, None, None], 0.2)
+
+    x = layer(first.conv1, first.const.expand(2, -1, -1, -1), ws[:, 0])
     for index, block in enumerate(blocks):
-        y = block.conv1(block.conv0(x, ws[:, 2 * index + 1], "const"), ws[:, 2 * index + 2], "const")
+        y = layer(block.conv1, layer(block.conv0, x, ws[:, 2 * index + 1]), ws[:, 2 * index + 2])
         if connections == "resnet":
             kernel = block.skip.weight.transpose(0, 1) * taps.outer(taps) / math.sqrt(x.shape[1])
             y = (y + F.conv_transpose2d(x, kernel, stride=2, padding=1)) / math.sqrt(2)
         x = y
-    expected = blocks[-1].torgb(x, ws[:, -1])
-    torch.testing.assert_close(G.synthesis(ws), expected)
-
-    monkeypatch.setattr(generator, "wants_fused_kernels", lambda: True)  # the regrouped layers have skip branches
+    torgb = blocks[-1].torgb
+    expected = F.conv2d(x * torgb.affine(ws[:, -1])[:, :, None, None], torgb.weight / math.sqrt(x.shape[1]), torgb.bias)
     torch.testing.assert_close(G.synthesis(ws), expected)
 
 

@@ -70,6 +70,17 @@ def test_a_pickle_blends_with_a_file_of_another_recipe(tmp_path):
     assert set(read_snapshot(output).model.sources) == {FOREIGN, own}
 
 
+@pytest.mark.parametrize("mapping", [0, 1])
+def test_networks_with_different_labels_blend_with_the_mapping_of_either(networks, mapping, tmp_path):
+    parents = [model_of(networks["named"]), child_of(model_of(networks["rgb"]))]
+    blended = blend(*parents, Mix(split=8, mapping=mapping))
+    assert blended.shape == parents[mapping].shape
+    for name, tensor in blended.tensors.items():
+        assert torch.equal(tensor, parents[mapping if ".mapping." in name else ".b16." in name].tensors[name])
+    flags = [] if mapping else ["--class=dog"]
+    assert generated(saved(blended, tmp_path / "b.safetensors"), tmp_path, [0], *flags).shape == (1, 16, 16, 3)
+
+
 @pytest.mark.parametrize("connections", ["skip", "resnet"])
 def test_a_split_takes_whole_blocks_and_the_coarse_mapping(connections, tmp_path):
     first = model_of(
@@ -136,7 +147,8 @@ def test_unrelated_networks_get_a_warning(networks, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("shape", "settings", "message"),
     [
-        ("named", {}, "the first makes 16x16 RGB, and the second 16x16 RGB, 3 classes"),
+        ("named", {}, "different labels.* --mapping=0"),
+        ("wide-grey", {}, "the first makes 16x16 RGB, and the second 24x16 gr.* same size and channels"),
         ("rgb", {"generator.cmax": 4}, r"generator.cmax is 8 in the first and 4 in the second; .* has shape"),
         ("rgb", {"generator.map_depth": 3}, "map_depth is 2 in the first and 3 .* only the second has"),
         ("rgb", {"generator.map_lr_multiplier": 0.1}, "map_lr_multiplier is 0.01 in the first and 0.1 in the second"),

@@ -2,7 +2,6 @@
 
 import ast
 import copy
-import json
 import pickle
 import shutil
 import sys
@@ -23,7 +22,7 @@ from tests.inference.networks import (
     succeed,
     write_network,
 )
-from tests.support import ROOT, run_tiny, tensors_of
+from tests.support import run_tiny, tensors_of
 from training.checkpoints.convert import portable_generator
 from training.data.shape import DataShape
 from training.engine.folder import snapshots_in
@@ -174,23 +173,6 @@ def test_a_lone_generator_gets_an_untrained_discriminator(networks, tmp_path):
     tensors = tensors_of(tmp_path / "a.pkl")
     assert torch.equal(tensors["G.synthesis.b4.const"], tensors_of(alone)["G_ema.synthesis.b4.const"])
     assert 0.8 < tensors["D.b16.conv0.weight"].std() < 1.2
-
-
-@pytest.mark.parametrize("kind", ["named", "wide-grey", "tall-rgba"])
-def test_onnxruntime_gives_our_pixels_at_any_batch_size(networks, kind, tmp_path):
-    pytest.importorskip("onnxscript")
-    runtime = pytest.importorskip("onnxruntime")
-    output = exported(networks[kind], tmp_path / "g.onnx")
-    assert names_in(tmp_path) == ["g.onnx"] and str(ROOT).encode() not in output.read_bytes()
-    session, shape = runtime.InferenceSession(output), SHAPES[kind]
-    assert session.get_outputs()[0].shape == ["batch", shape.channels, shape.height, shape.width]
-    assert json.loads(session.get_modelmeta().custom_metadata_map.get("class_names", "[]")) == [*shape.class_names]
-    for count, truncation in [(1, 1.0), (5, 0.6)]:
-        z = np.array([np.random.RandomState(seed).randn(6) for seed in range(count)], np.float32)
-        inputs = {"z": z, "truncation": np.array(truncation, np.float32)}
-        inputs |= {"label": np.eye(shape.label_dim, dtype=np.float32)[[1] * count]} if shape.label_dim else {}
-        ours = generated(networks[kind], tmp_path, range(count), f"--trunc={truncation}", *class_flags(kind))
-        assert levels_apart(to_pixels(torch.from_numpy(session.run(["image"], inputs)[0])), ours) <= 1
 
 
 @pytest.mark.parametrize(

@@ -177,13 +177,13 @@ def test_only_an_earlier_export_is_replaced(networks, tmp_path):
     shared(networks["rgb"], tmp_path)
     (tmp_path / "LICENSE").write_text("mine")
     (tmp_path / "README.md").write_bytes(card_in(tmp_path).replace("\n", "\r\n").encode())
-    card = shared(networks["wide-grey"], tmp_path)
-    assert "24x16" in card and model_of(tmp_path).shape.width == 24
+    card = shared(networks["rgb"], tmp_path, "--licence=mit")
+    assert front_matter(card)["license"] == "mit" and model_of(tmp_path).sources
     flags = f"--network={networks['rgb']}", f"--output={tmp_path}", "--format=hub"
     for edited in (card.replace("## Use", "## Usage"), card + "Thanks.\n", "# Mine\n"):
         (tmp_path / "README.md").write_text(edited, encoding="utf-8")
         assert "README.md exists and is no earlier result" in refusal("export", *flags)
-        assert card_in(tmp_path) == edited and model_of(tmp_path).shape.width == 24
+        assert card_in(tmp_path) == edited and model_of(tmp_path).sources
     assert "16x16" in shared(networks["rgb"], tmp_path, "--force")
     assert (tmp_path / "LICENSE").read_text() == "mine"
     assert "would replace the input" in refusal("export", f"--network={tmp_path}", *flags[1:])

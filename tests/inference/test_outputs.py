@@ -9,10 +9,8 @@ import pytest
 import torch
 
 from tests.data.pictures import encoded, noise
-from tests.inference.networks import GREY_PICKLE, names_in, refusal, succeed
-from tests.recipes.cyclegan.tiny import CASE as CYCLEGAN
-from tests.support import ROOT, run
-from training.inference import outputs as earlier
+from tests.inference.networks import GREY_PICKLE, SHAPES, names_in, refusal, succeed, write_network
+from tests.support import ROOT
 from training.inference.project import results
 from training.networks import cyclegan
 
@@ -27,10 +25,9 @@ def arrays(**content):
     return file.getvalue()
 
 
-@pytest.fixture(scope="module")
-def translator(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cyclegan")
-    return run(**CYCLEGAN.flags(CYCLEGAN.data(folder), folder / "runs", kimg=0.003, precision="fp32"))
+@pytest.fixture
+def translator(trained):
+    return trained("cyclegan")
 
 
 @pytest.fixture(autouse=True)
@@ -83,11 +80,51 @@ def test_other_files_need_force_and_results_and_empty_files_do_not(request, netw
     assert path.stat().st_size
 
 
-@pytest.mark.slow
-def test_an_onnx_graph_is_an_earlier_export(networks, tmp_path):
-    pytest.importorskip("onnxscript")
-    succeed("export", f"--network={networks['rgb']}", "--output=g.onnx")
-    assert earlier.is_export(tmp_path / "g.onnx")
+EXPORTS = ["g.safetensors", "g.pkl", "hub --format=hub", pytest.param("g.onnx", marks=pytest.mark.slow)]
+
+
+@pytest.fixture
+def stranger(tmp_path):
+    return write_network(tmp_path / "stranger.safetensors", SHAPES["rgb"], seed=1)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def is_tied_to_its_source(folder, line, *others):
+    """The command replaces its own results. With any of the other flags, it needs --force."""
+    for _ in range(2):
+        succeed(*line)
+    before = contents(folder)
+    assert not any(str(folder.parent).encode() in content for content in before.values())
+    for flag in others:
+        assert "was made from another network or picture" in refusal(*line, flag)
+        assert contents(folder) == before
+    succeed(*line, others[0], "--force")
+    assert contents(folder) != before
+
+
+@pytest.mark.parametrize("output", EXPORTS)
+def test_an_export_is_replaced_only_by_one_of_the_same_weights(networks, stranger, output, tmp_path):
+    if "onnx" in output:
+        pytest.importorskip("onnxscript")
+    line = ["export", f"--network={networks['rgb']}", *f"--output=out/{output}".split()]
+    is_tied_to_its_source(tmp_path / "out", line, f"--network={stranger}")
+
+
+def test_a_blend_is_replaced_only_by_one_of_the_same_parents(networks, stranger, tmp_path):
+    line = ["blend", f"--network={networks['rgb']}", f"--other={stranger}", "--output=out/b.safetensors"]
+    succeed(*line, "--ratio=0.2")
+    assert "another network" in refusal("export", line[1], line[3])
+    is_tied_to_its_source(tmp_path / "out", [*line, "--split=8"], f"--other={networks['rgb']}")
+
+
+@pytest.mark.parametrize("flags", [[], ["--target=in", "--tune", "--tune-steps=1"]])
+def test_a_projection_is_replaced_only_by_one_of_the_same_picture_and_network(networks, stranger, flags, tmp_path):
+    (tmp_path / "other.png").write_bytes(encoded(noise(2)))
+    line = [*PROJECT.split(), f"--network={networks['rgb']}", *flags]
+    is_tied_to_its_source(tmp_path / "out", line, "--target=other.png", f"--network={stranger}")
 
 
 def test_an_input_is_replaced_only_with_force(networks, translator, tmp_path):
@@ -113,7 +150,7 @@ def test_changes_to_the_inputs_are_said_once_and_first(networks, translator, tmp
     assert "Note" not in succeed(*line, f"--network={networks['rgb']}")
     for name in "ab":
         (tmp_path / "in" / f"{name}.png").write_bytes(encoded(noise(0, 40, 40, 4)))
-    output = succeed(*line, f"--network={networks['wide-grey']}")
+    output = succeed(*line, f"--network={networks['wide-grey']}", "--force")
     for words in ("1 more will be flattened onto white", "2 more will be turned grey", "cropped", "resized"):
         assert output.count(words) == 1 and output.index(words) < output.index("distance")
 

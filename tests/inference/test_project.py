@@ -94,18 +94,18 @@ def test_the_class_sets_the_start_and_the_seed_the_jitter(networks, picture, tmp
 def test_a_folder_gives_what_its_pictures_give_alone(networks, tmp_path, monkeypatch):
     monkeypatch.setattr("training.inference.project.search.MOST_AT_ONCE", 2)
     folder, outdir = tmp_path / "in", tmp_path / "in" / "out"
-    (folder / "deep").mkdir(parents=True)
-    names = ["a.bmp", "a.png", "deep/b.png"]
+    (folder / "a10").mkdir(parents=True)
+    names = ["a9.bmp", "a9.png", "a10/b.png"]  # numbers count by their value
     for name, drawn in zip(names, generated(networks["rgb"], tmp_path, range(3)), strict=True):
         Image.fromarray(drawn.astype(np.uint8)).save(folder / name)
     (folder / "notes.txt").write_text("no picture")
     for _ in range(2):  # the first results are not taken for pictures
         assert list(project(networks["rgb"], folder, outdir, 5)) == names
     assert np.load(outdir / "projected_w.npz")["names"].tolist() == names
-    for row, (name, own_folder) in enumerate(zip(names, ["a.bmp", "a.png", "deep/b"], strict=True)):
-        project(networks["rgb"], folder / name, tmp_path / "alone", 5)
+    for row, (name, own_folder) in enumerate(zip(names, ["a9.bmp", "a9.png", "a10/b"], strict=True)):
+        project(networks["rgb"], folder / name, tmp_path / f"alone-{row}", 5)
         assert np.array_equal(styles(outdir / own_folder)[0], styles(outdir)[row])
-        assert np.allclose(styles(tmp_path / "alone")[0], styles(outdir)[row], atol=1e-4)
+        assert np.allclose(styles(tmp_path / f"alone-{row}")[0], styles(outdir)[row], atol=1e-4)
 
 
 @pytest.mark.usefixtures("pixel_loss")
@@ -179,7 +179,7 @@ def test_generate_draws_nvidias_styles_without_truncation(tmp_path):
     expected = np.load(CONDITIONAL_PICKLE.with_suffix(".npz"))
     np.savez(tmp_path / "w.npz", w=expected["ws"].astype(np.float64))
     given = [f"--network={CONDITIONAL_PICKLE}", f"--projected-w={tmp_path / 'w.npz'}", f"--outdir={tmp_path / 'out'}"]
-    assert "are ignored" in succeed("generate", *given, "--trunc=0.5", "--seeds=9", "--grid")
+    succeed("generate", *given, "--grid")
     names = ["proj00.png", "proj01.png", "proj02.png", "proj03.png"]
     assert names_in(tmp_path / "out") == ["grid.png", *names]
     drawn = np.stack([pixels(tmp_path / "out" / name) for name in names])

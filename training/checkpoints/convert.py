@@ -37,7 +37,7 @@ _ALIAS_FREE_NAMES = {
 def config_of(G: StyleSampler) -> GeneratorConfig | AliasFreeConfig:
     if not isinstance(G, Generator | AliasFree):
         raise SteadyGANError(
-            "This format holds the generators of StyleGAN2 and 3 only. Export this network as safetensors."
+            "This format holds the generators of StyleGAN2 and 3 only. Export this network as safetensors or onnx."
         )
     return G.config
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from dnnlib.errors import SteadyGANError
+from training.checkpoints.mean_style import TRAINED_HERE
 from training.checkpoints.published import publication_of
 from training.engine.model import UNRECORDED, SavedModel, Source, sources_from
 from training.engine.policy import without_guarantee
@@ -14,7 +15,7 @@ from training.engine.snapshot import Snapshot, read_snapshot
 
 FOREIGN = Source("a network from another trainer's file")
 SHARED = "a network that was exported for a model hub"
-_NOTE = "steadygan_sources"
+_NOTE, _KIMG_NOTE = "steadygan_sources", "steadygan_kimg"
 
 
 def derived(model: SavedModel, *parents: SavedModel) -> SavedModel:
@@ -27,10 +28,13 @@ def with_sources(model: SavedModel, sources: Iterable[Source]) -> SavedModel:
     return dataclasses.replace(model, sources=tuple(dict.fromkeys(sources)))
 
 
-def as_note(model: SavedModel) -> dict[str, str]:
-    """An entry for a file in another trainer's format, if there is more to say than that format does."""
+def as_note(model: SavedModel) -> dict[str, object]:
+    """Entries for a file in another trainer's format, if there is more to say than that format does."""
     records = [dataclasses.asdict(source) for source in model.sources if source != FOREIGN]
-    return {_NOTE: json.dumps(records)} if records else {}
+    note: dict[str, object] = {_NOTE: json.dumps(records)} if records else {}
+    if model.shape.label_dim and TRAINED_HERE in model.settings:  # so that each label keeps its own mean style
+        note[_KIMG_NOTE] = float(model.settings[TRAINED_HERE])
+    return note
 
 
 def of_foreign_file(model: SavedModel, contents: object) -> SavedModel:
@@ -39,6 +43,8 @@ def of_foreign_file(model: SavedModel, contents: object) -> SavedModel:
     if isinstance(contents, dict):
         with contextlib.suppress(ValueError, KeyError, TypeError, RecursionError):
             noted = sources_from(json.loads(contents[_NOTE]))
+        if isinstance(kimg := contents.get(_KIMG_NOTE), float):
+            model = dataclasses.replace(model, settings=model.settings | {TRAINED_HERE: kimg})
     return with_sources(model, [*noted, FOREIGN])
 
 
@@ -48,7 +54,7 @@ def traced(snapshot: Snapshot, path: Path, source: str | Path = "") -> Snapshot:
     if published := publication_of(path, source):
         superseded = FOREIGN, Source(SHARED, published.licence)  # vaguer names for the same file
         sources = (*(each for each in sources if each not in superseded), published)
-    return Snapshot(with_sources(snapshot.model, sources), snapshot.run)
+    return dataclasses.replace(snapshot, model=with_sources(snapshot.model, sources))
 
 
 def _recorded(snapshot: Snapshot, seen: set[Path]) -> tuple[Source, ...]:

@@ -1,7 +1,7 @@
 """StyleGAN2 in stock PyTorch, under the names and arguments that programs built on NVIDIA's pickles expect.
 
-Part of SteadyGAN, under the MIT licence. Exported pickles embed this whole file, and ONNX graphs are traced from
-it, so it imports nothing but torch and keeps to the syntax of Python 3.7. Networks are built with blank weights.
+Part of SteadyGAN, under the MIT licence. Exported pickles embed this whole file,
+so it imports nothing but torch and keeps to the syntax of Python 3.7. Networks are built with blank weights.
 They always compute in fp32, and `**_hints` takes the switches that only choose a precision or a kernel elsewhere.
 """
 
@@ -87,6 +87,7 @@ class _Embedding(nn.Module):
 
 class MappingNetwork(_Embedding):
     w_avg: Tensor
+    mean_latents: Any = None  # where given, each label's own mean is measured on them and on their negatives
 
     def __init__(self, num_ws: int, *sizes: int, w_avg_beta: float = 0.998, **layers: Any) -> None:
         super().__init__(*sizes, **layers)
@@ -98,7 +99,11 @@ class MappingNetwork(_Embedding):
     ) -> Tensor:
         """[N, num_ws, w_dim]. Truncation applies to the styles before the cut-off."""
         plain = self.vector(z, c)[:, None]
-        truncated = plain + (truncation_psi - 1) * (plain - self.w_avg)
+        mean = self.w_avg
+        if self.mean_latents is not None and torch.as_tensor(truncation_psi).ne(1).any():
+            zs = torch.cat([self.mean_latents, -self.mean_latents]).to(plain.device)
+            mean = torch.stack([self.vector(zs, label.expand(len(zs), -1)).mean(0, keepdim=True) for label in c])
+        truncated = plain + (truncation_psi - 1) * (plain - mean)
         leading = len(range(self.num_ws)[:truncation_cutoff])
         return torch.cat([truncated] * leading + [plain] * (self.num_ws - leading), 1)
 

@@ -9,7 +9,6 @@ from dnnlib.restricted_pickle import show
 from training.checkpoints.nvidia.network import LARGEST_SIDE, Network, Unsupported, check_filter
 
 GENERATOR_MARK, DISCRIMINATOR_MARK = "input.input", "final_linear.1.weight"
-EXPORT_MARK = "Exported by SteadyGAN"
 MAP_LR_MULTIPLIER = 0.01
 CBASE, CMAX = 16384, 512  # at a channel_multiplier of 1
 UPSAMPLING_GAIN = 4.0  # in the stored filters that double a map

@@ -16,6 +16,7 @@ from dnnlib.ops.activation import GAIN, SLOPE
 from dnnlib.settings import build
 from training.checkpoints import rosinality
 from training.checkpoints.lineage import as_note
+from training.checkpoints.mean_style import exported_tensors
 from training.checkpoints.nvidia.network import FILTER
 from training.data.shape import DataShape, doublings
 from training.engine.model import SavedModel
@@ -41,7 +42,7 @@ def rosinality_bytes(model: SavedModel, G: StyleSampler, with_discriminator: boo
     multiplier = _multiplier(G.config, G.shape, "G", (2, 1))
     entries = list(rosinality.generator_entries(count, depth))
     average = _their_names(_with_their_mapping(G.state_dict(), G.config, depth), entries)
-    contents: dict[str, Any] = {"origin": rosinality.EXPORT_MARK, "g_ema": average, "latent_avg": G.mapping.w_avg}
+    contents: dict[str, Any] = {"g_ema": average, "latent_avg": exported_tensors(G)["mapping.w_avg"]}
     if with_discriminator:
         _multiplier(_discriminator_of(model), G.shape, "D", (multiplier,))
         trained, D_entries = _under("G.", model) or G.state_dict(), list(rosinality.discriminator_entries(count))

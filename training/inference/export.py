@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.files import atomic_write
 from dnnlib.log import warn
+from dnnlib.marks import Container, marked_write
 from dnnlib.options import checked, from_arguments
 from dnnlib.settings import Settings
 from training.checkpoints.nvidia.parts import EVERY_PART, GENERATOR_ONLY
@@ -19,12 +19,12 @@ from training.engine.model import SavedModel
 from training.engine.snapshot import Snapshot, write_snapshot
 from training.inference.export_options import ExportOptions
 from training.inference.hub.folder import write_hub_folder
-from training.inference.load import generator_of, generator_tensors, lacks_of, read_network, trained_of
-from training.inference.outputs import check_export_name, check_outputs, is_export
-from training.networks.interfaces import StyleSampler
+from training.inference.load import generator_of, generator_tensors, lacks_of, read_network, trained_of, weights_digest
+from training.inference.outputs import check_export_name, check_outputs, made_from
+from training.networks.interfaces import LatentSampler, StyleSampler, Translator
 
 _CPU = torch.device("cpu")
-# portable.py, which is behind ONNX graphs and NVIDIA's pickles, and rosinality's classes need these values.
+# portable.py, which is behind NVIDIA's pickles, and rosinality's classes need these values.
 _PORTABLE_G = {"generator.connections": "skip", "generator.doublings": None}
 _PORTABLE_D = {"discriminator.mbstd_channels": 1, "discriminator.doublings": None}
 
@@ -57,30 +57,37 @@ def _export(snapshot: Snapshot, options: ExportOptions, path: Path | None) -> li
     check_export_name(options.output)
     if options.chosen_format == "hub":
         return write_hub_folder(_generator_alone(snapshot.model), snapshot.run, options, path)
-    check_outputs([options.output], is_export, options.force, [path] if path else [])
-    _write_file(snapshot.model, options.output, options.chosen_format, options.discriminator)
-    return [options.output]
-
-
-def _write_file(model: SavedModel, output: Path, file_format: str, discriminator: bool) -> None:
+    model, output, source = snapshot.model, options.output, weights_digest(snapshot.model)
+    check_outputs([output], made_from(source), options.force, [path] if path else [])
     for lack in lacks_of(model):
         warn(lack)
-    if file_format == "safetensors":
+    if options.chosen_format == "safetensors":
         alone = _generator_alone(model)
         output.parent.mkdir(parents=True, exist_ok=True)
-        write_snapshot(output, Snapshot(alone, None))
-        return
-    G = generator_of(model, _CPU, f"The format {file_format}")
-    _check_holds(file_format, model, _PORTABLE_G, "Export it as safetensors.")
-    if file_format == "rosinality":
-        content = rosinality_bytes(model, G, discriminator)
-    elif file_format == "onnx":
-        content = onnx_bytes(G)
+        write_snapshot(output, Snapshot(alone, None, source))
     else:
-        content = pickle_bytes(_with_portable_critic(model), G)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with atomic_write(output) as file:
-        file.write(content)
+        container, content = _encoded(model, options)
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with marked_write(output, container, source) as file:
+            file.write(content)
+    return [output]
+
+
+def _encoded(model: SavedModel, options: ExportOptions) -> tuple[Container, bytes]:
+    file_format = options.chosen_format
+    if file_format == "onnx":
+        network = trained_of(model, _CPU)
+        if not isinstance(network, LatentSampler | Translator):
+            raise SteadyGANError(
+                f"The format onnx needs a network that draws from one latent or one picture, and this {model.recipe} "
+                "network draws from noise in many steps. Export it as safetensors."
+            )
+        return "onnx", onnx_bytes(network)
+    G = generator_of(model, _CPU, f"The format {file_format}")
+    _check_holds(file_format, model, _PORTABLE_G, "Export it as safetensors or onnx.")
+    if file_format == "rosinality":
+        return "zip", rosinality_bytes(model, G, options.discriminator)
+    return "pickle", pickle_bytes(_with_portable_critic(model), G)
 
 
 def _check_holds(file_format: str, model: SavedModel, required: Settings, remedy: str) -> None:

@@ -10,9 +10,11 @@ from torch import Tensor, nn
 
 from dnnlib.devices import choose_device
 from dnnlib.errors import SteadyGANError
+from dnnlib.marks import digest
 from dnnlib.settings import SettingError, build
 from dnnlib.shell import shell_line
 from training.checkpoints.lineage import traced
+from training.checkpoints.mean_style import use_true_means
 from training.checkpoints.nvidia.parts import EVERY_PART, GENERATOR_ONLY, ForeignModel
 from training.checkpoints.nvidia.reader import is_torch_save, read_pickle
 from training.checkpoints.published import HUB_GENERATOR, fetch
@@ -90,6 +92,12 @@ def generator_tensors(model: SavedModel) -> dict[str, Tensor]:
     return {name: tensor.float() if tensor.is_floating_point() else tensor for name, tensor in own.items()}
 
 
+def weights_digest(model: SavedModel) -> str:
+    """Stands for the generator in the mark of a result. It is the same for a snapshot and for its export."""
+    tensors = sorted(generator_tensors(model).items())
+    return digest(*(tensor.contiguous().numpy().tobytes() for _, tensor in tensors))
+
+
 def trained_of(model: SavedModel, device: torch.device) -> nn.Module:
     """Whatever the recipe has trained, frozen and in fp32. Raises SteadyGANError if that makes no pictures."""
     recipe = loader_of(model)
@@ -98,6 +106,7 @@ def trained_of(model: SavedModel, device: torch.device) -> nn.Module:
     except SettingError as error:
         raise SteadyGANError(f"This network may be from a later SteadyGAN; if so, upgrade. Its {error}") from None
     network = recipe.load_generator(config, model)
+    use_true_means(network, model)
     return network.requires_grad_(False).eval().to(device)
 
 
@@ -123,7 +132,7 @@ def not_applicable(need: str, model: SavedModel, network: nn.Module) -> SteadyGA
         use = "It turns pictures into pictures: use `steadygan translate`, and `train --val-data` to measure it."
     else:
         video = "video" if isinstance(network, LatentSampler) else "video --timelapse"
-        use = f"These work with it: `steadygan generate`, `{video}`, and `export` to safetensors."
+        use = f"These work with it: `steadygan generate`, `{video}`, and `export`."
     return SteadyGANError(f"{need}, and this {model.recipe} network is not one. {use}")
 
 

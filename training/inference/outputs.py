@@ -1,23 +1,13 @@
-"""Telling our earlier results from other files, by the way in which they were encoded.
+"""What a command may replace: its own earlier results, which it knows by their marks."""
 
-Most results carry no mark, so those of every release are known by the same signs.
-"""
-
-import zipfile
+import contextlib
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from PIL import Image
-
 from dnnlib.errors import SteadyGANError
 from dnnlib.marks import source_in_mark
-from training.checkpoints.rosinality import EXPORT_MARK
 from training.engine.folder import images_of, policy_of
 from training.engine.snapshot import read_snapshot
-
-VIDEO_MARK = b'<x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="SteadyGAN"/>'
-SOUND_MARK = "SteadyGAN"  # names the sound track: a comment on the file would outlast a user's change of the sound
-_OUR_SOUND = b"soun" + bytes(12) + SOUND_MARK.encode()
 
 
 def is_marked(path: Path) -> bool:
@@ -29,48 +19,18 @@ def is_picture(path: Path, size: tuple[int, int] | None = None) -> bool:
     return is_marked(path)
 
 
-def is_video(path: Path) -> bool:
-    head = _head(path, 1 << 25)  # an MP4's index comes first, and takes up to 16 bytes a frame, and more with sound
-    if head[4:8] == b"ftyp":
-        index, settings, _ = head.partition(b" crf=16.0 ")  # x264 notes its settings in the first frame
-        return bool(settings) and b"moov" in index and b"soun" not in index.replace(_OUR_SOUND, b"")
-    try:
-        with Image.open(path, formats=["GIF", "WEBP"]) as image:
-            if image.info.get("xmp") == VIDEO_MARK:  # a WebP of equal frames is stored as a still picture
-                return True
-            if image.info.get("loop") != 0 or image.info.keys() & {"comment", "exif", "xmp", "icc_profile"}:
-                return False
-            # Pillow leaves a GIF's colour depth, and a WebP's background, at zero.
-            return not head[10] & 0x70 if image.format == "GIF" else image.info.get("background") == (0, 0, 0, 0)
-    except (OSError, ValueError, Image.DecompressionBombError):
-        return False
+def made_from(source: str) -> Callable[[Path], bool]:
+    """Weights and projections can take hours to make again, so only one of the same source replaces them."""
+    return lambda path: _source_of(path) == source
 
 
-def is_styles(path: Path) -> bool:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return archive.namelist() in (["w.npy"], ["w.npy", "names.npy"])
-    except zipfile.BadZipFile:
-        return False
-
-
-def is_export(path: Path) -> bool:
-    """In any format. A whole snapshot is none, and nor is another trainer's file."""
-    head = _head(path, 1 << 20)
-    if head[4:9] == b"\0\0\0\0{":
-        try:
-            return read_snapshot(path, tensors=False).run is None
-        except SteadyGANError:
-            return False
-    if head.startswith(b"PK"):
-        return EXPORT_MARK.encode() in head[:256]  # the first value in its pickle, which comes first
-    is_pickle = head.startswith(b"\x80\x03") and b"Part of SteadyGAN" in head  # in the source that it embeds
-    return is_pickle or (b"\x12\x07pytorch" in head[:16] and b"\n\ntruncation" in head)  # ONNX's producer, and an input
-
-
-def _head(path: Path, count: int) -> bytes:
-    with path.open("rb") as file:
-        return file.read(count)
+def _source_of(path: Path) -> str | None:
+    """safetensors allows nothing after the tensors, so there the mark is in the header, under the file's checksum."""
+    if (source := source_in_mark(path)) is not None:
+        return source
+    with contextlib.suppress(SteadyGANError):
+        return read_snapshot(path).made_from or None
+    return None
 
 
 def check_outputs(
@@ -95,9 +55,13 @@ def check_outputs(
                 f"Writing {path} would replace the input {read[_identity(path)]}. Write elsewhere, or add --force."
             )
         if path.stat().st_size and not is_result(path):
+            fault = (
+                "was made from another network or picture"
+                if _source_of(path)
+                else "is no earlier result of this command"
+            )
             raise SteadyGANError(
-                f"{path} exists and is no earlier result of this command, so nothing was written. "
-                "Write elsewhere, or add --force to replace it."
+                f"{path} exists and {fault}, so nothing was written. Write elsewhere, or add --force to replace it."
             )
 
 

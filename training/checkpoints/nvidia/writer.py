@@ -14,6 +14,7 @@ from dnnlib.settings import build
 from training.checkpoints import portable, portable_alias_free
 from training.checkpoints.convert import config_of, portable_discriminator, portable_generator
 from training.checkpoints.lineage import as_note
+from training.checkpoints.mean_style import MeanStyle, exported_tensors
 from training.checkpoints.nvidia.pytorch import MODULE
 from training.data.shape import DataShape
 from training.engine.model import SavedModel
@@ -41,7 +42,9 @@ def pickle_bytes(model: SavedModel, network: StyleSampler) -> bytes:
         lack = f"NVIDIA's tools cannot hold the discriminator of the recipe {model.recipe}"
         tensors = {name: tensor for name, tensor in tensors.items() if not name.startswith("D.")}
     _check_representable(min(generator.cbase, discriminator.cbase), shape)
-    G = G_ema = portable_generator(generator, shape, tensors, "G_ema.")
+    G = G_ema = portable_generator(generator, shape, exported_tensors(network))
+    if shape.label_dim and isinstance(network.mean_style, MeanStyle):
+        G_ema.mapping.mean_latents = network.mean_style.latents()
     if any(name.startswith("G.") for name in tensors):
         G = portable_generator(generator, shape, tensors, "G.")
     if not any(name.startswith("D.") for name in tensors):

@@ -37,29 +37,35 @@ class Parent:
         layers = [(each.resolution, [names[id(tensor)] for tensor in each.tensors]) for each in network.style_layers()]
         return cls(model, own, True, layers)
 
+    def layer_tensors(self) -> dict[str, Tensor]:
+        return {name: self.tensors[name] for _, names in self.layers for name in names}
+
     def design(self) -> Settings:
         config_class = loader_of(self.model).config_class
         settings = as_settings(build(config_class, self.model.settings))
-        keys = [key for key in tagged(config_class, "shape") if not key.startswith("discriminator.")]
+        keys = [key for key in tagged(config_class, "shape") if not key.startswith(("discriminator.", "data."))]
         return {key: settings[key] for key in keys if not key.endswith(_HARMLESS)}
 
 
 def check_alike(first: Parent, second: Parent) -> None:
     if difference := _difference(first, second):
         raise SteadyGANError(
-            f"These networks cannot be blended: {difference}. Train one from the other with --init-from."
+            f"These networks cannot be blended: {difference}. A network blends with one that was trained from it "
+            "with --init-from, on pictures of the same size and channels, and with the same generator settings."
         )
 
 
 def _difference(first: Parent, second: Parent) -> str | None:
     shapes = [replace(each.model.shape, class_names=()) for each in (first, second)]
-    if shapes[0] != shapes[1]:
+    # In a network with layers, labels reach only the mapping, which a blend can take whole from one parent.
+    only_layers = bool(first.layers and second.layers) and shapes[0].label_dim != shapes[1].label_dim
+    if shapes[0] != (replace(shapes[1], label_dim=shapes[0].label_dim) if only_layers else shapes[1]):
         return f"the first makes {shapes[0]}, and the second {shapes[1]}"
     recipes = [base_name(each.model.recipe) for each in (first, second)]
     shared_generator = first.has_styles and second.has_styles and "stylegan3" not in recipes
     if recipes[0] != recipes[1] and not shared_generator:
         return f"the first is a {recipes[0]} network, and the second a {recipes[1]} one"
-    tensor = _tensor_difference(first.tensors, second.tensors)
+    tensor = _tensor_difference(*(each.layer_tensors() if only_layers else each.tensors for each in (first, second)))
     ours, theirs = first.design(), second.design()
     settings = [
         f"{key} is {value} in the first and {theirs[key]} in the second"
@@ -83,9 +89,10 @@ def _tensor_difference(first: dict[str, Tensor], second: dict[str, Tensor]) -> s
 
 def kinship(first: Parent, second: Parent) -> float:
     """The median correlation of their weight matrices: near 0 for networks that were trained apart."""
+    same_labels = first.model.shape.label_dim == second.model.shape.label_dim
     correlations = [
         torch.corrcoef(torch.stack([ours.flatten(), second.tensors[name].flatten()]))[0, 1]
-        for name, ours in first.tensors.items()
+        for name, ours in (first.tensors if same_labels else first.layer_tensors()).items()
         if name.endswith("weight") and ours.ndim > 1 and ours.numel() > 1
     ]
     return statistics.median([float(each) for each in correlations if each.isfinite()] or [1.0])

@@ -9,14 +9,15 @@ from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.log import warn
+from dnnlib.marks import digest
 from training.checkpoints.lineage import derived
 from training.checkpoints.nvidia.parts import GENERATOR_ONLY
 from training.engine.model import SavedModel
 from training.engine.snapshot import Snapshot, write_snapshot
 from training.inference.blend.parents import Parent, check_alike, kinship
 from training.inference.blend.shares import BlendOptions, Mix
-from training.inference.load import read_network
-from training.inference.outputs import check_export_name, check_outputs, is_export
+from training.inference.load import read_network, weights_digest
+from training.inference.outputs import check_export_name, check_outputs, made_from
 
 LEAST_KINSHIP = 0.15
 
@@ -37,11 +38,12 @@ def blend_files(first: str | Path, options: BlendOptions) -> list[Part]:
     if output.suffix.lower() != ".safetensors":
         raise SteadyGANError("--output must end in .safetensors. `steadygan export` makes other formats from that.")
     check_export_name(output)
-    paths, snapshots = zip(*(read_network(source, GENERATOR_ONLY) for source in (first, options.other)), strict=True)
-    check_outputs([output], is_export, options.force, paths)
+    paths, snapshots = zip(*(read_network(name, GENERATOR_ONLY) for name in (first, options.other)), strict=True)
+    source = digest(*sorted(weights_digest(snapshot.model) for snapshot in snapshots))
+    check_outputs([output], made_from(source), options.force, paths)
     model, parts = _blend(snapshots[0].model, snapshots[1].model, options)
     output.parent.mkdir(parents=True, exist_ok=True)
-    write_snapshot(output, Snapshot(model, None))
+    write_snapshot(output, Snapshot(model, None, source))
     return parts
 
 
@@ -49,15 +51,20 @@ def _blend(first_model: SavedModel, second_model: SavedModel, mix: Mix) -> tuple
     first, second = Parent.of(first_model), Parent.of(second_model)
     check_alike(first, second)
     parts = _parts(first, mix)
+    if first.model.shape.label_dim != second.model.shape.label_dim and parts[0].share not in (0, 1):
+        raise SteadyGANError(
+            "These networks have different labels, so their mapping networks cannot be mixed. "
+            "Give --mapping=0 for that of the first, or --mapping=1 for that of the second."
+        )
     if len({part.share for part in parts}) > 1 or 0 < parts[0].share < 1:
         _warn_if_unrelated(first, second)
-    shares = dict.fromkeys(first.tensors, parts[0].share)
+    # Labels belong to the mapping, so its main parent also gives the recipe and the settings.
+    main = second if parts[0].share > 0.5 else first
+    shares = dict.fromkeys(main.tensors, parts[0].share)
     for (_, names), part in zip(first.layers, parts[1:], strict=False):
         shares |= dict.fromkeys(names, part.share)
-    tensors = {name: _mixed(first.tensors[name], second.tensors[name], share) for name, share in shares.items()}
-    # Class names belong to the mapping, so its main parent also gives the recipe and the settings.
-    main = second_model if parts[0].share > 0.5 else first_model
-    return derived(dataclasses.replace(main, tensors=tensors), first_model, second_model), parts
+    tensors = {name: _mixed(name, first, second, share) for name, share in shares.items()}
+    return derived(dataclasses.replace(main.model, tensors=tensors), first_model, second_model), parts
 
 
 def _parts(parent: Parent, mix: Mix) -> list[Part]:
@@ -74,10 +81,11 @@ def _parts(parent: Parent, mix: Mix) -> list[Part]:
     return [Part("mapping", shares[0] if mix.mapping is None else mix.mapping), *layers]
 
 
-def _mixed(first: Tensor, second: Tensor, share: float) -> Tensor:
-    if share in (0, 1) or not first.is_floating_point():
-        return (second if share > 0.5 else first).clone()
-    return torch.lerp(first, second, share)
+def _mixed(name: str, first: Parent, second: Parent, share: float) -> Tensor:
+    nearer = (second if share > 0.5 else first).tensors[name]
+    if share in (0, 1) or not nearer.is_floating_point():
+        return nearer.clone()
+    return torch.lerp(first.tensors[name], second.tensors[name], share)
 
 
 def _warn_if_unrelated(first: Parent, second: Parent) -> None:

@@ -9,6 +9,8 @@ import torch
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.files import remove, write_text
+from dnnlib.images import save_png
+from dnnlib.marks import source_in_mark
 from training.checkpoints.lineage import SHARED, with_sources
 from training.checkpoints.published import HUB_GENERATOR
 from training.engine.folder import OPTIONS_FILE
@@ -17,10 +19,10 @@ from training.engine.snapshot import RunState, Snapshot, write_snapshot
 from training.inference.export_options import ExportOptions
 from training.inference.hub.card import CARD_FILE, SAMPLES_FILE, card_of, is_unedited_card
 from training.inference.hub.licence import terms_of, warn_if_unsettled
-from training.inference.hub.samples import draw_samples, is_samples, save_samples
+from training.inference.hub.samples import draw_samples
 from training.inference.hub.scores import results_of
-from training.inference.load import trained_of
-from training.inference.outputs import check_outputs, is_export
+from training.inference.load import trained_of, weights_digest
+from training.inference.outputs import check_outputs, made_from
 from training.networks.interfaces import Sampler
 
 _FILES = HUB_GENERATOR, SAMPLES_FILE, CARD_FILE
@@ -34,7 +36,8 @@ def write_hub_folder(
 ) -> list[Path]:
     """`generator` holds nothing else. `path` is the file that it was read from, beside which its scores are."""
     folder, terms = options.output, terms_of(generator.sources, options.licence)
-    _check_replaceable(folder, options.force, [path] if path else [])
+    source = weights_digest(generator)
+    _check_replaceable(folder, source, options.force, [path] if path else [])
     generator = dataclasses.replace(generator, settings=_without_paths(generator.settings))
     network = trained_of(generator, torch.device("cpu"))
     samples = draw_samples(network) if isinstance(network, Sampler) else None
@@ -45,21 +48,21 @@ def write_hub_folder(
         generator = with_sources(generator, [*generator.sources, Source(SHARED, terms.licences[0])])
 
     folder.mkdir(parents=True, exist_ok=True)
-    write_snapshot(folder / HUB_GENERATOR, Snapshot(generator, None))
+    write_snapshot(folder / HUB_GENERATOR, Snapshot(generator, None, source))
     grid = folder / SAMPLES_FILE
     if samples:
-        save_samples(samples, grid)
-    elif grid.exists() and is_samples(grid):
+        save_png(samples.picture, grid, source=source)
+    elif grid.exists() and source_in_mark(grid):
         remove(grid)  # of the network that this one replaces
     write_text(folder / CARD_FILE, card)
     warn_if_unsettled(terms)
     return [folder / name for name in _FILES if samples or name != SAMPLES_FILE]
 
 
-def _check_replaceable(folder: Path, force: bool, inputs: list[Path]) -> None:
+def _check_replaceable(folder: Path, source: str, force: bool, inputs: list[Path]) -> None:
     if (folder / OPTIONS_FILE).exists():
         raise SteadyGANError(f"{folder} is a run's folder, whose other files are not for sharing. Write elsewhere.")
-    for name, is_ours in zip(_FILES, (is_export, is_samples, is_unedited_card), strict=True):
+    for name, is_ours in zip(_FILES, (made_from(source), made_from(source), is_unedited_card), strict=True):
         check_outputs([folder / name], is_ours, force, inputs)
 
 

@@ -1,17 +1,14 @@
 """The card's grid: the first seeds, unchosen and untruncated."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from dnnlib.images import save_png
-from training.inference.generate import blank_grid, sample, with_progress
-from training.inference.sampling import fitted, to_pixels
+from training.inference.generate import blank_grid, with_progress
+from training.inference.sampling import fitted, sample, to_pixels
 from training.networks.interfaces import Sampler, SamplingOptions
 
-_MARK = "steadygan export"  # tells it from a grid that the user has made with `generate`
 _GRID_SIDE = 1024  # pixels, roughly
 _FEWEST_COLUMNS, _MOST_COLUMNS = 2, 8
 
@@ -35,12 +32,3 @@ def draw_samples(G: Sampler) -> Samples:
     for cell, picture in enumerate(with_progress(pictures, count)):
         sheet.put(cell, picture)
     return Samples(sheet.picture, columns, rows)
-
-
-def save_samples(samples: Samples, path: Path) -> None:
-    save_png(samples.picture, path, {"Software": _MARK})
-
-
-def is_samples(path: Path) -> bool:
-    with path.open("rb") as file:
-        return f"tEXtSoftware\0{_MARK}".encode() in file.read(128)

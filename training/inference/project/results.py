@@ -15,15 +15,16 @@ from dnnlib.accumulation import groups_of
 from dnnlib.errors import SteadyGANError
 from dnnlib.images import save_png
 from dnnlib.log import warn
+from dnnlib.marks import digest
 from training.checkpoints.nvidia.parts import GENERATOR_ONLY
 from training.engine.model import SavedModel
 from training.engine.snapshot import Snapshot, write_snapshot
 from training.inference.arrays import write_styles
 from training.inference.generate import render
 from training.inference.labels import class_label
-from training.inference.load import generator_of, read_network, torch_device
-from training.inference.outputs import check_outputs, is_export, is_picture, is_styles, is_video
-from training.inference.project.options import ProjectOptions, Tuning
+from training.inference.load import generator_of, read_network, torch_device, weights_digest
+from training.inference.outputs import check_outputs, is_marked, made_from
+from training.inference.project.options import ProjectOptions
 from training.inference.project.search import Search, Start
 from training.inference.project.targets import Target, announce_fitting, find_targets
 from training.inference.project.tune import check_count, check_tunable, tune, tuned_model
@@ -49,20 +50,21 @@ def project(source: str | Path, options: ProjectOptions) -> Iterator[Outcome]:
 
     With `options.tune`, one network is then tuned to all the pictures, and each outcome comes again with that distance.
     """
-    outdir, num_steps, force = options.outdir, options.num_steps, options.force
+    outdir, num_steps = options.outdir, options.num_steps
     targets = find_targets(options.target, outdir)
     if options.tune:
         check_count(len(targets))
     save_video = _wants_video(options.save_video)
-    _check_outputs(targets, outdir, save_video, options.tune, force)
     network_file, snapshot = read_network(source, GENERATOR_ONLY)
     G = generator_of(snapshot.model, torch_device(options.device), "`project`")
     if options.tune:
         check_tunable(G)
-        check_outputs([outdir / TUNED_FILE], is_export, force, [network_file])
     label = None if options.label is None else class_label(G, options.label)
-    for each in targets:
-        each.read(G.shape)  # a bad picture shows now, and not after hours of work
+    # Reading every picture now also shows a bad one at once, and not after hours of work.
+    weights = weights_digest(snapshot.model)
+    sources = {each: digest(weights, each.read(G.shape).tobytes()) for each in targets}
+    of_all = digest(*sources.values())
+    _check_outputs(sources, of_all, options, save_video, network_file)
     announce_fitting(targets, G.shape)
     embed = load_perceptual(options.features, G.device)
     search = Search(G, embed, Start.measure(G, label), options.space, num_steps, options.seed)
@@ -79,27 +81,27 @@ def project(source: str | Path, options: ProjectOptions) -> Iterator[Outcome]:
         path = [ws for step, ws in enumerate(steps) if save_video or step in (0, num_steps)]
         before, after = search.distances(path[0], images), search.distances(path[-1], images)
         for row, each in enumerate(batch):
-            _save(G, each, pictures[row], torch.stack([ws[row] for ws in path]), save_video)
+            _save(G, each, sources[each], pictures[row], torch.stack([ws[row] for ws in path]), save_video)
             outcomes.append(Outcome(each.name, before[row], after[row]))
             yield outcomes[-1]
         found.append(path[-1])
     if options.target.is_dir():
-        write_styles(outdir / STYLES_FILE, torch.cat(found), [each.name for each in targets])
+        write_styles(outdir / STYLES_FILE, torch.cat(found), [each.name for each in targets], of_all)
     if options.tune:
-        distances = _tune(search, snapshot.model, targets, torch.cat(found), options.tuning, outdir)
+        distances = _tune(search, snapshot.model, targets, torch.cat(found), options, of_all)
         for outcome, distance in zip(outcomes, distances, strict=True):
             yield outcome._replace(tuned_distance=distance)
 
 
 def _tune(
-    search: Search, model: SavedModel, targets: list[Target], pivots: Tensor, tuning: Tuning, outdir: Path
+    search: Search, model: SavedModel, targets: list[Target], pivots: Tensor, options: ProjectOptions, source: str
 ) -> Iterator[float]:
     """The search's files are whole by now, so an interruption here loses only the tuning."""
     G = search.G
     images = to_images(np.stack([each.read(G.shape) for each in targets]), torch.device("cpu"))
     progress = partial(tqdm, desc="Tuning", unit="step", disable=None, leave=False)
-    tuned = tune(G, search.embed, pivots, images, tuning, progress)
-    write_snapshot(outdir / TUNED_FILE, Snapshot(tuned_model(model, tuned), None))
+    tuned = tune(G, search.embed, pivots, images, options.tuning, progress)
+    write_snapshot(options.outdir / TUNED_FILE, Snapshot(tuned_model(model, tuned), None, source))
     for each, ws, image in zip(targets, pivots.split(1), images.split(1), strict=True):
         save_png(_drawn(G, ws), each.outdir / PIVOT_FILE)
         save_png(_drawn(tuned, ws), each.outdir / RESULT_FILE)
@@ -110,14 +112,19 @@ def _drawn(G: StyleSampler, ws: Tensor) -> np.ndarray:
     return next(render(G, [0], lambda _: ws))
 
 
-def _check_outputs(targets: list[Target], outdir: Path, video: bool, tuned: bool, force: bool) -> None:
-    kinds = {TARGET_FILE: is_picture, RESULT_FILE: is_picture, STYLES_FILE: is_styles}
-    if video:
-        kinds[VIDEO_FILE] = is_video
-    if tuned:
-        kinds[PIVOT_FILE] = is_picture
-    outputs = [outdir / STYLES_FILE, *(each.outdir / name for each in targets for name in kinds)]
-    check_outputs(outputs, lambda path: kinds[path.name](path), force, [each.path for each in targets])
+def _check_outputs(
+    sources: dict[Target, str], of_all: str, options: ProjectOptions, video: bool, network_file: Path
+) -> None:
+    """Styles and tuned weights are tied to their pictures and network. The other files only show them."""
+    shown = [TARGET_FILE, RESULT_FILE, *[VIDEO_FILE] * video, *[PIVOT_FILE] * options.tune]
+    kinds = {each.outdir / STYLES_FILE: made_from(source) for each, source in sources.items()}
+    kinds |= {each.outdir / name: is_marked for each in sources for name in shown}
+    kinds.setdefault(options.outdir / STYLES_FILE, made_from(of_all))
+    if options.tune:
+        kinds[options.outdir / TUNED_FILE] = made_from(of_all)
+    check_outputs(
+        kinds, lambda path: kinds[path](path), options.force, [network_file, *(each.path for each in sources)]
+    )
 
 
 def _wants_video(asked: bool | None) -> bool:
@@ -133,10 +140,10 @@ def _wants_video(asked: bool | None) -> bool:
     return True
 
 
-def _save(G: StyleSampler, target: Target, picture: np.ndarray, path: Tensor, video: bool) -> None:
+def _save(G: StyleSampler, target: Target, source: str, picture: np.ndarray, path: Tensor, video: bool) -> None:
     """path: [steps, num_ws, w_dim], from the start to the result."""
     final = path[-1:]
-    write_styles(target.outdir / STYLES_FILE, final, [target.name])
+    write_styles(target.outdir / STYLES_FILE, final, [target.name], source)
     save_png(picture, target.outdir / TARGET_FILE)
     save_png(_drawn(G, final), target.outdir / RESULT_FILE)
     if video:

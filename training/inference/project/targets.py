@@ -15,6 +15,7 @@ from training.data.containers import Folder
 from training.data.decode import Decoded, Header, decode, picture_file, to_array
 from training.data.formats import is_picture_suffix, suffix_of
 from training.data.geometry import Fit, apply_fit, plan_fit
+from training.data.listing import natural_order
 from training.data.shape import DataShape
 from training.inference.changes import announce_changes, headers_of
 
@@ -72,7 +73,8 @@ def find_targets(source: Path, outdir: Path) -> list[Target]:
         raise SteadyGANError(
             f"--outdir is {source} itself, where results would mix with the pictures. Write elsewhere."
         )
-    names = sorted(name for name in Folder(source, outdir.resolve()).names if is_picture_suffix(suffix_of(name)))
+    files = Folder(source, outdir.resolve()).names
+    names = sorted((name for name in files if is_picture_suffix(suffix_of(name))), key=natural_order)
     if not names:
         raise SteadyGANError(f"{source} holds no pictures.")
     folders = [str(PurePosixPath(name).with_suffix("")) for name in names]

@@ -1,0 +1,66 @@
+"""What truncation pulls towards: the generator's own mean style under each label.
+
+The running mean `w_avg` in a snapshot is the same for all labels, follows G and not its average, and lags far behind
+in a short run. So it serves only other trainers' networks, which must draw the pictures that they draw at home.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from dnnlib.randomness import generator
+from training.engine.model import SavedModel
+from training.networks.interfaces import StyleSampler
+
+TRAINED_HERE = "training.kimg"  # a setting that every run of ours has, and that no other trainer's file gives
+PAIRS = 1024
+MOST_REMEMBERED = 4096
+
+
+class MeanStyle:
+    """From labels [N, label_dim] to their means [N, w_dim]. Each is measured when it is first asked for."""
+
+    def __init__(self, G: StyleSampler) -> None:
+        self._G = G
+        self._known: dict[tuple[float, ...], Tensor] = {}
+
+    def __call__(self, labels: Tensor | None) -> Tensor:
+        if labels is None or not self._G.shape.label_dim:
+            return self._remembered(())[None]
+        if labels.requires_grad:
+            return torch.stack([self.over(label[None]) for label in labels])
+        return torch.stack([self._remembered(tuple(label)) for label in labels.tolist()])
+
+    def latents(self) -> Tensor:
+        """[PAIRS, z_dim]. Each is also used negated, which cancels most of the error of so small a sample."""
+        z = generator("mean style").standard_normal((PAIRS, self._G.z_dim))
+        return torch.from_numpy(z).to(next(self._G.parameters()))
+
+    def over(self, labels: Tensor) -> Tensor:
+        """[w_dim]: the mean over these labels alike."""
+        z = self.latents()
+        labels = labels[torch.arange(PAIRS, device=z.device) % len(labels)].to(z)
+        return self._G.map(torch.cat([z, -z]), torch.cat([labels, labels]))[:, 0].mean(0)
+
+    @torch.no_grad()
+    def _remembered(self, label: tuple[float, ...]) -> Tensor:
+        if (mean := self._known.get(label)) is None:
+            if len(self._known) >= MOST_REMEMBERED:
+                self._known = {}
+            mean = self._known[label] = self.over(torch.tensor([label], device=self._G.device))
+        return mean
+
+
+def use_true_means(network: nn.Module, model: SavedModel) -> None:
+    """`network` was built from `model`."""
+    for G in network.modules():
+        if isinstance(G, StyleSampler) and TRAINED_HERE in model.settings:
+            G.mean_style = MeanStyle(G)
+
+
+@torch.no_grad()
+def exported_tensors(G: StyleSampler) -> dict[str, Tensor]:
+    """Its state, for a format that truncates towards `w_avg`. That becomes the true mean, over all classes alike."""
+    if not isinstance(G.mean_style, MeanStyle):
+        return G.state_dict()
+    classes = G.shape.label_dim
+    return G.state_dict() | {"mapping.w_avg": G.mean_style.over(torch.eye(max(classes, 1), classes))}
