@@ -11,6 +11,8 @@ from typing import NamedTuple, TextIO
 
 from tqdm import tqdm
 
+from dnnlib.errors import SteadyGANError, describe_os_error
+
 LOGGER = logging.getLogger("steadygan")
 PREFIX = "Warning: "
 
@@ -22,6 +24,16 @@ class Message(NamedTuple):
 
 def warn(text: str, *, public: bool = False) -> None:
     LOGGER.warning(text, extra={"public": public})
+
+
+@contextlib.contextmanager
+def warning_instead(text: str, *, public: bool = False) -> Iterator[None]:
+    """Around work with files that a command can do without. The cause of a failure takes the place of {} in `text`."""
+    try:
+        yield
+    except (SteadyGANError, OSError) as error:
+        cause = describe_os_error(error) if isinstance(error, OSError) else str(error)
+        warn(text.format(cause.rstrip(".")), public=public)
 
 
 def message_of(record: logging.LogRecord) -> Message:

@@ -8,11 +8,11 @@ import os
 import pickle
 import signal
 import sys
-import tempfile
 import threading
 import time
 import traceback
 from collections.abc import Callable
+from multiprocessing import resource_tracker
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, TypeVar
@@ -26,7 +26,7 @@ from dnnlib.distributed.group import ProcessGroup, join
 from dnnlib.distributed.signals import StopFlag, follow_parent, stop_signals_held
 from dnnlib.distributed.watch import DEFAULT_TIMEOUT_SECONDS, PeerError, Watch, silence_of
 from dnnlib.errors import SteadyGANError, describe_os_error
-from dnnlib.files import remove_folder
+from dnnlib.files import scratch_folder
 
 T = TypeVar("T")
 _LOOPBACK = {"linux": "lo", "darwin": "lo0"}
@@ -56,15 +56,13 @@ def run_processes(
     context = multiprocessing.get_context("spawn")  # neither CUDA nor OpenMP survives a fork
     pickled = pickle.dumps((work, log.held()))
     threads = max(1, torch.get_num_threads() // count)
-    folder = Path(tempfile.mkdtemp(prefix="steadygan-"))
     children: list[BaseProcess] = []
     reports = []
-    try:
+    with scratch_folder() as folder, contextlib.ExitStack() as endings:
         if sys.platform != "win32":
-            from multiprocessing import resource_tracker
-
             with stop_signals_held():  # or a closed terminal would end it
                 resource_tracker.ensure_running()  # starting it later would release the signals held below
+        endings.callback(_end_all, children)
         with stop_signals_held():
             for rank in range(count):
                 report, child_end = context.Pipe()
@@ -80,12 +78,13 @@ def run_processes(
         for started in children:
             started.join(10)
         return result
-    finally:
-        for started in children:
-            started.kill()
-        for started in children:
-            started.join()
-        remove_folder(folder)
+
+
+def _end_all(children: list[BaseProcess]) -> None:
+    for child in children:
+        child.kill()
+    for child in children:
+        child.join()
 
 
 def _work_in(group: ProcessGroup, work: Callable[[ProcessGroup], T], stop: StopFlag | None) -> T:

@@ -1,25 +1,15 @@
 """`steadygan metrics`."""
 
-from typing import Any
-
 import click
 
-from steadygan.cli.common import Command, device_option, force_option, network_option
+from steadygan.cli.common import Command, flags, network_option
+from training.metrics.options import MetricOptions
 
 
 @click.command("metrics", cls=Command)
 @network_option
-@click.option(
-    "--metrics", "names", metavar="NAME,...", help="What to measure. [fid50k_full; with --all the run's, or fd2k]"
-)
-@click.option("--all", "whole_run", is_flag=True, help="Score every snapshot that lacks a result, and name the best.")
-@click.option("--data", metavar="ZIP|DIR", help="The real pictures. [the run's]")
-@click.option("--mirror", type=bool, metavar="BOOL", help="Add their mirror images. [the run's; off with --data]")
-@click.option("--gpus", type=click.IntRange(1, 64), metavar="N", default=1, help="Processes that share the work. [1]")
-@device_option
-@click.option("--verbose", type=bool, metavar="BOOL", default=True, help="Show progress. [true]")
-@force_option
-def command(network: str, names: str | None, **options: Any) -> None:
+@flags(MetricOptions, "options")
+def command(network: str, options: MetricOptions) -> None:
     """Measure how good a trained network is.
 
     \b
@@ -36,7 +26,4 @@ def command(network: str, names: str | None, **options: Any) -> None:
     """
     from training.metrics.afterwards import measure_network
 
-    if names is None:
-        measure_network(network, None, **options)
-    else:
-        measure_network(network, [] if names.lower() in ("none", "") else names.split(","), **options)
+    measure_network(network, options)

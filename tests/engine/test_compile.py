@@ -3,7 +3,7 @@ import torch
 
 from dnnlib.devices import Placement
 from dnnlib.randomness import generator
-from tests.support import assert_identical, largest_difference, run_tiny, start, state_of, tiny_options
+from tests.support import assert_identical, largest_difference, read_lines, run_tiny, start, state_of, tiny_options
 from training.engine.inputs import Share
 from training.engine.progress import Progress, schedule
 from training.engine.rounds import CompiledRounds, Trainables, run_round, trace_round
@@ -38,15 +38,14 @@ def assert_agrees_with_eager(data, name, device, prepare):
         assert max(gradient.abs().max() for gradient in gradients if gradient is not None) > 1e-5
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.cuda
 @pytest.mark.parametrize("name", PHASES)
-def test_compiled_gradients_equal_eager_ones(tiny_zip, name, device, capsys):
-    assert_agrees_with_eager(tiny_zip, name, device, lambda *_: CompiledRounds())
+def test_compiled_gradients_equal_eager_ones(tiny_zip, name, capsys):
+    assert_agrees_with_eager(tiny_zip, name, "cuda", lambda *_: CompiledRounds())
     assert "cannot be compiled" not in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("name", ["Greg", "Dreg"])
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * ("main" in name)) for name in PHASES])
 def test_traced_gradients_equal_eager_ones(tiny_zip, name):
     def traced(phase, inputs, scale):
         graph = trace_round(phase, inputs, scale)
@@ -60,7 +59,14 @@ def test_a_compiled_run_reaches_the_eager_weights(tiny_zip, tmp_path):
     options = {"cond": True, "precision": "fp64", "batch_gpu": 4}
     compiled = run_tiny(tiny_zip, tmp_path, 20, compile=True, **options)
     assert state_of(compiled).setup["compiled"]
-    assert largest_difference(compiled, run_tiny(tiny_zip, tmp_path, 20, **options)) < 1e-9
+    assert "cannot be compiled" not in (compiled / "log.txt").read_text()
+    eager = run_tiny(tiny_zip, tmp_path, 20, **options)
+    assert largest_difference(compiled, eager) < 1e-9
+    losses = [
+        {name: entry["mean"] for name, entry in read_lines(folder / "stats.jsonl")[-1].items() if "Loss/" in name}
+        for folder in (compiled, eager)
+    ]
+    assert losses[0] == pytest.approx(losses[1], abs=1e-9) and losses[0]
 
 
 @pytest.mark.slow

@@ -60,7 +60,7 @@ def measure(run, data, names, group):
         judge = evaluator.Evaluator(
             parse_metrics(names.split(",")), training_set, MetricGroup(group, torch.device("cpu"))
         )
-        outcomes = judge.evaluate(read_network(run)[1].model, print)
+        outcomes = judge.evaluate(read_network(run)[1].model)
         return group.gather({metric.label: getattr(outcome, "values", str(outcome)) for metric, outcome in outcomes})
     finally:
         evaluator.load_network = before

@@ -47,7 +47,7 @@ class Waves(MovableSampler):
 def measured(G, monkeypatch):
     monkeypatch.setattr(evaluator, "sampler_of", lambda *_: G)
     judge = evaluator.Evaluator(parse_metrics(NAMES), None, MetricGroup(ProcessGroup(), torch.device("cpu")))
-    return [result.values[metric.label] for metric, result in judge.evaluate(None, print)]
+    return [result.values[metric.label] for metric, result in judge.evaluate(None)]
 
 
 def test_the_operators_match_the_reference():

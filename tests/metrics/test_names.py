@@ -1,7 +1,7 @@
 import pytest
 
 from dnnlib.errors import SteadyGANError
-from training.metrics.names import kind_of, parse_metric, parse_metrics
+from training.metrics.names import parse_metric, parse_metrics
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_the_neighbour_follows_the_count():
 
 def test_another_network_gets_a_label_of_its_own():
     metric = parse_metric("fd2k:C:\\nets\\my net\\")
-    assert (metric.label, metric.network, kind_of(metric.label)) == ("fd2k-my_net", "C:\\nets\\my net\\", "fd")
+    assert (metric.label, metric.network, metric.kind) == ("fd2k-my_net", "C:\\nets\\my net\\", "fd")
     assert parse_metric("fd2k:facebook/dinov2-small") == parse_metric("fd2k")
     assert parse_metric("fid2k:weights.pth").label == "fid2k"
 

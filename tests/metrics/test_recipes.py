@@ -84,7 +84,7 @@ def test_cas_learns_from_even_fakes_and_is_tested_on_all_reals(tmp_path, monkeyp
     monkeypatch.setattr(evaluator, "sampler_of", lambda *_: G)
     data = TrainingSet(open_dataset(tinted(tmp_path / "test", [0] * 70 + [1, 2])), cond=True, mirror=True, subset=5)
     team = MetricGroup(ProcessGroup(), torch.device("cpu"))
-    ((_, outcome),) = evaluator.Evaluator([parse_metric("cas150")], data, team).evaluate(None, print)
+    ((_, outcome),) = evaluator.Evaluator([parse_metric("cas150")], data, team).evaluate(None)
     assert (outcome.values, outcome.details["num_real"]) == ({"cas150": score}, 72)
     assert np.bincount(G.asked).tolist() == [50, 50, 50]
 

@@ -1,5 +1,6 @@
 """A run's folder: its name, its options, the snapshots in it, and which of them is the best."""
 
+import bisect
 import contextlib
 import heapq
 import json
@@ -11,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from dnnlib.errors import SteadyGANError, describe_os_error
+from dnnlib.errors import SteadyGANError
 from dnnlib.files import is_on_drive, remove
-from dnnlib.log import warn
+from dnnlib.log import warn, warning_instead
 from training.engine.logs import GrowingFile
 from training.engine.policy import Policy
 from training.engine.snapshot import DamagedSnapshotError, Snapshot, read_snapshot
@@ -23,6 +24,7 @@ METRIC_FILES = "metric-*.jsonl"
 CONDITIONS = "network_digest", "data_fingerprint", "mirror", "num_real"  # results compare only where these agree
 # 1 where higher is better. Path length and memorisation rank nothing: a useless generator does well at both.
 _SIGNS = {"fid": -1, "kid": -1, "fd": -1, "kd": -1, "is": 1, "cas": 1, "pr": 1}
+_STAYS = "an old snapshot stays until the next save ({})."
 _SNAPSHOT_NAME = re.compile(r"network-snapshot-(\d+)\.(\d{3})\.safetensors")
 
 
@@ -58,11 +60,10 @@ def images_of(snapshot: Path) -> int | None:
 
 def snapshots_in(folder: Path) -> list[Path]:
     """Oldest first."""
-    found = [(images_of(path), path) for path in folder.iterdir()]
-    return [path for _, path in sorted((images, path) for images, path in found if images is not None)]
+    return sorted((path for path in folder.iterdir() if images_of(path) is not None), key=_age)
 
 
-def newest_intact(folder: Path, report: object = None) -> tuple[Path, Snapshot]:
+def newest_intact(folder: Path) -> tuple[Path, Snapshot]:
     paths = snapshots_in(folder)
     for path in reversed(paths):
         try:
@@ -195,10 +196,9 @@ class Ranking:
         current: list[list[Score]] = []
         for path in self._folder.glob(METRIC_FILES):
             heaps = self._heaps.setdefault(path, {})
-            for line in self._files.setdefault(path, GrowingFile(path)).new_lines(heaps.clear):
-                with contextlib.suppress(ValueError):
-                    if score := Score.of(json.loads(line), self._folder):
-                        heapq.heappush(heaps.setdefault((score.metric, *score.conditions), []), score)
+            for record in self._files.setdefault(path, GrowingFile(path)).new_records(heaps.clear):
+                if score := Score.of(record, self._folder):
+                    heapq.heappush(heaps.setdefault((score.metric, *score.conditions), []), score)
             for heap in heaps.values():
                 while heap and not heap[0].snapshot.is_file():
                     heapq.heappop(heap)
@@ -236,29 +236,20 @@ class Pruner:
             surplus += earlier[: max(len(earlier) + 1 - keep, 0)]
         for path in surplus:
             if path not in needed:
-                try:
+                with warning_instead(_STAYS, public=True):
                     remove(path)
                     (self._timed if path in self._timed else self._lasting).remove(path)
-                except OSError as error:
-                    _warn_that_it_stays(error)
 
     def _read_headers(self) -> None:
-        if not self._unread:
-            return
-        unread, self._unread = self._unread, []
-        for path in unread:
-            try:
-                (self._timed if _is_timed(path) else self._lasting).append(path)
-            except FileNotFoundError:
-                continue
-            except OSError as error:
-                self._unread.append(path)
-                _warn_that_it_stays(error)
-        self._lasting.sort(key=lambda path: images_of(path) or 0)
+        for path in list(self._unread):
+            with warning_instead(_STAYS, public=True):
+                with contextlib.suppress(FileNotFoundError):
+                    bisect.insort(self._timed if _is_timed(path) else self._lasting, path, key=_age)
+                self._unread.remove(path)
 
 
-def _warn_that_it_stays(error: OSError) -> None:
-    warn(f"an old snapshot stays until the next save ({describe_os_error(error)}).", public=True)
+def _age(snapshot: Path) -> int:
+    return images_of(snapshot) or 0
 
 
 def _is_timed(path: Path) -> bool:

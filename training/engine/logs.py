@@ -75,11 +75,6 @@ def public_output() -> contextlib.AbstractContextManager[Any]:
     return contextlib.nullcontext()
 
 
-def show_public(text: str) -> None:
-    with public_output():
-        show(text)
-
-
 def show(text: str) -> None:
     log.write_line(text, sys.stdout)
 
@@ -101,35 +96,43 @@ def keep_lines(path: Path, wanted: Callable[[str], bool]) -> None:
             write_text(path, kept)
 
 
+def _parsed(line: str | bytes) -> dict[str, Any] | None:
+    with contextlib.suppress(ValueError):
+        return record if isinstance(record := json.loads(line), dict) else None
+    return None
+
+
 def keep_records(path: Path, wanted: Callable[[Any], bool]) -> None:
     """In a file of JSON lines. A line that a kill has cut short goes too."""
 
     def is_wanted(line: str) -> bool:
-        with contextlib.suppress(ValueError, KeyError, TypeError):
-            return wanted(json.loads(line))
+        with contextlib.suppress(KeyError, TypeError):
+            return wanted(_parsed(line))
         return False
 
     keep_lines(path, is_wanted)
 
 
 class GrowingFile:
-    """Gives each whole line of a file once, so that reading again costs only what is new."""
+    """A file of JSON lines. It gives each record once, so that reading again costs only what is new."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._offset, self._last_line = path, 0, b""
 
-    def new_lines(self, start_over: Callable[[], None]) -> Iterator[bytes]:
-        """Calls `start_over` first if lines were taken back, as a resumed run does."""
-        with self._path.open("rb") as file:
+    def new_records(self, start_over: Callable[[], None] = lambda: None) -> Iterator[dict[str, Any]]:
+        """Without damaged lines. Calls `start_over` first if lines were taken back, as a resumed run does."""
+        with contextlib.suppress(FileNotFoundError), self._path.open("rb") as file:
             file.seek(self._offset - len(self._last_line))
             if file.read(len(self._last_line)) != self._last_line:
                 self._offset, self._last_line = file.seek(0), b""
                 start_over()
             for line in file:
-                if not line.endswith(b"\n"):
+                record = _parsed(line)
+                if record is None and not line.endswith(b"\n"):  # it is still being written
                     return
                 self._offset, self._last_line = self._offset + len(line), line
-                yield line
+                if record is not None:
+                    yield record
 
 
 class Logs:
@@ -190,7 +193,8 @@ class Logs:
     def say(self, text: str, *, public: bool = False) -> None:
         """To the terminal and `log.txt`. `public` declares that neither the text nor its presence follows the data."""
         if self.folder is not None and (public or self.policy.allows("log lines")):
-            show_public(text)
+            with public_output():
+                show(text)
             append_lines(self.folder / LOG_FILE, [text])
 
     def advance(self, images: int) -> None:

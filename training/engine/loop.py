@@ -20,7 +20,7 @@ from training.data.training_set import TrainingSet
 from training.engine.execution import Execution
 from training.engine.folder import Pruner, snapshot_name
 from training.engine.grids import REALS, UNTRAINED, Grids, grid_suffix
-from training.engine.logs import Logs, append_lines, format_duration, keep_records, public_output, show_public
+from training.engine.logs import Logs, append_lines, format_duration, keep_records, public_output, show
 from training.engine.model import SavedModel
 from training.engine.progress import DivergedError
 from training.engine.rounds import first_line
@@ -310,7 +310,8 @@ class Loop:
                 for name, grids in self._grids.items():
                     grids.save_fakes(self.run.folder / f"{name}{suffix}")
         except StoppedError:
-            show_public(f"The last grid is left out: the stop does not wait more than {grace.seconds:g} s for it.")
+            with public_output():
+                show(f"The last grid is left out: the stop does not wait more than {grace.seconds:g} s for it.")
 
     def _save(self, reason: str) -> Path:
         run, stepper = self.run, self.stepper

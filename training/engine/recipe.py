@@ -50,16 +50,6 @@ class Recipe(Loadable):
         """Values for the settings that a preset may leave at "auto"."""
         return {}
 
-    @classmethod
-    def private_settings(cls, config: Any) -> dict[str, tuple[Any, str]]:
-        """What a private run must set, whatever was asked for: each key's value, and the reason."""
-        return {}
-
-    @classmethod
-    def run_name(cls, config: Any) -> str:
-        """What the run folder's name says of this recipe's settings."""
-        return ""
-
     @abstractmethod
     def initialise(self) -> None:
         """Start values, as a function of the seed."""

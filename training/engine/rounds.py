@@ -85,7 +85,7 @@ def first_line(error: BaseException) -> str:
 class CompiledRounds:
     """`torch.compile` refuses double backward, so it is given a trace of the loss and its gradients."""
 
-    def __init__(self, _unused: object = None) -> None:
+    def __init__(self) -> None:
         self._graphs: dict[Hashable, Callable[..., Any] | None] = {}  # None where compiling has failed
 
     def __call__(self, phase: Phase, inputs: Inputs, scale: Tensor) -> RoundResult:

@@ -14,17 +14,19 @@ from typing import Any
 import safetensors
 import safetensors.torch
 import torch
+from pydantic import ConfigDict, TypeAdapter
 from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.files import atomic_write
 from dnnlib.memory import is_out_of_memory
+from dnnlib.options import explained
 from dnnlib.settings import Settings
 from dnnlib.signatures import HEAD_BYTES, kind_of_file
 from training.data.shape import DataShape
 from training.engine.model import UNRECORDED, SavedModel, sources_from
-from training.engine.privacy.accounting import Ledger, ledger_from
-from training.engine.progress import Health, PhaseHealth, Progress
+from training.engine.privacy.accounting import Ledger
+from training.engine.progress import Health, Progress
 
 FORMAT = 1
 _MALFORMED = ValueError, KeyError, TypeError, AttributeError
@@ -71,13 +73,15 @@ class Ticks:
 class RunState:
     """What a snapshot holds beside the model."""
 
+    __pydantic_config__ = ConfigDict(extra="forbid")  # a later version's fields must not be dropped in silence
+
     record: RunRecord
     progress: Progress
     health: Health
     ticks: Ticks
     setup: Settings  # what must stay the same for a resumed run to be bit-identical
     reason: str  # "scheduled", "timed" or "stopped"
-    ledger: Ledger | None = None  # of a private run
+    ledger: Ledger | None = None  # of a run with a budget
 
 
 @dataclass(frozen=True)
@@ -85,6 +89,9 @@ class Snapshot:
     model: SavedModel
     run: RunState | None  # None for an exported generator
     made_from: str = ""  # of an export: a digest of its source, by which commands know what they may replace
+
+
+_RUN_STATE = TypeAdapter(RunState)
 
 
 def write_snapshot(path: Path, snapshot: Snapshot) -> None:
@@ -127,8 +134,9 @@ def read_snapshot(path: Path, *, tensors: bool = True) -> Snapshot:
     except _MALFORMED as error:
         if not tensors:
             return read_snapshot(path)  # only the checksum tells damage from a later version's fields
+        cause = " ".join(explained(error)).strip() if isinstance(error, ValueError) else error
         raise SteadyGANError(
-            f"{path} is intact, but this version does not understand it ({error}). Upgrade SteadyGAN."
+            f"{path} is intact, but this version does not understand it ({cause}). Upgrade SteadyGAN."
         ) from None
 
 
@@ -145,21 +153,13 @@ def _in_utf8(path: Path) -> Iterator[str]:
 def _snapshot(description: dict[str, Any], tensors: dict[str, Tensor]) -> Snapshot:
     shape = DataShape(**description["shape"] | {"class_names": tuple(description["shape"]["class_names"])})
     origin = f"SteadyGAN {'snapshot' if description['run'] else 'generator'}, format {description['format']}"
-    run = _run_state(description["run"]) if description["run"] else None
+    run = _RUN_STATE.validate_python(description["run"]) if description["run"] else None
     if "sources" in description:
         sources = sources_from(description["sources"])
     else:  # from before they were recorded
         sources = () if run and run.record.started_from is None else (UNRECORDED,)
     model = SavedModel(origin, description["recipe"], dict(description["settings"]), shape, tensors, sources=sources)
     return Snapshot(model, run, str(description.get("made_from", "")))
-
-
-def _run_state(run: dict[str, Any]) -> RunState:
-    record = RunRecord(**run["record"] | {"data": DataRecord(**run["record"]["data"])})
-    health = Health({name: PhaseHealth(**phase) for name, phase in run["health"]["phases"].items()})
-    progress, ticks = Progress(**run["progress"]), Ticks(**run["ticks"])
-    ledger = ledger_from(run["ledger"]) if run.get("ledger") else None
-    return RunState(record, progress, health, ticks, run["setup"], run["reason"], ledger)
 
 
 def _checksum(text: str, tensors: Mapping[str, Tensor]) -> str:

@@ -14,6 +14,7 @@ from dnnlib.devices import check_card, choose_device
 from dnnlib.distributed.group import ProcessGroup
 from dnnlib.distributed.launch import run_processes
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn, warning_instead, write_line
 from dnnlib.settings import build
 from training.checkpoints.nvidia.parts import GENERATOR_ONLY
 from training.checkpoints.nvidia.reader import read_training_data
@@ -22,14 +23,15 @@ from training.data.shape import DataShape
 from training.data.training_set import TrainingSet
 from training.engine.folder import CONDITIONS, OPTIONS_FILE, Ranking, Score, read_options, snapshots_in, takes_results
 from training.engine.logs import show
-from training.engine.privacy.policy import Policy
+from training.engine.policy import OUTSIDE_GUARANTEE, Policy
 from training.engine.snapshot import Snapshot
 from training.inference.load import BEST, is_safetensors, locate, read_network
-from training.inference.outputs import check_outputs, is_picture
+from training.inference.outputs import check_outputs, is_marked
 from training.metrics.distances import picture_name
 from training.metrics.evaluator import Evaluator, MetricResult
 from training.metrics.features import MetricError, MetricGroup
 from training.metrics.names import DEFAULT_RANKING, Metric, check_applicable, first_ranking, parse_metrics
+from training.metrics.options import MetricOptions
 from training.metrics.records import Record, append_record, make_record, read_records, save_picture
 from training.recipes.plugins import with_plugin
 from training.recipes.registry import loader_of
@@ -37,69 +39,48 @@ from training.recipes.registry import loader_of
 _PEER_SECONDS = 1800
 
 
-def measure_network(
-    network: str,
-    names: Sequence[str] | None,
-    *,
-    whole_run: bool = False,
-    data: str | None = None,
-    mirror: bool | None = None,
-    gpus: int = 1,
-    device: str | None = None,
-    verbose: bool = True,
-    force: bool = False,
-) -> None:
-    """Prints a JSON line for each metric, and adds it to the network's run folder, unless that is private.
-
-    With `whole_run`, for each snapshot that lacks that result.
-    """
-    whole = locate(network) if whole_run else None
+def measure_network(network: str, options: MetricOptions) -> None:
+    """Prints a JSON line for each metric, and adds it to the network's run folder, if that takes results."""
+    whole, names, data, gpus = locate(network) if options.all else None, options.metrics, options.data, options.gpus
     if whole and not whole.is_dir():
         raise SteadyGANError(f"--all scores a run's folder, and {whole} is none.")
     if names is None:
-        names = _own_metrics(whole) if whole else ["fid50k_full"]
-    metrics, device = parse_metrics(names), choose_device(device)
+        names = _own_metrics(whole) if whole else ("fid50k_full",)
+    metrics = parse_metrics(name for name in names if name.lower() not in ("", "none"))
+    device = choose_device(options.device)
     present = {"cuda": torch.cuda.device_count(), "mps": 1}.get(device, gpus)
     if gpus > present:
         raise SteadyGANError(f"Only {present} {device} device(s) are here, too few for --gpus={gpus}.")
     path, snapshot = read_network(network, GENERATOR_ONLY)
     if not metrics:
-        _warn("No metric was named, so there is nothing to measure.")
+        warn("no metric was named, so there is nothing to measure.")
         return
     check_applicable(metrics, snapshot.model)
     needs_data = snapshot.model.shape.label_dim or any(metric.uses_reals for metric in metrics)
-    if Policy.of(snapshot.model.settings).is_private:
-        _check_private(metrics, data)
+    if not (policy := Policy.of(snapshot.model.settings)).allows("metrics"):
+        if data is not None:
+            warn(OUTSIDE_GUARANTEE)
+        elif reading := [metric.label for metric in metrics if metric.uses_reals]:
+            policy.require("scores", reading[0])
         needs_data = needs_data and data is not None
     folder = _own_run(path, snapshot) or Path()
     paths = snapshots_in(whole) if whole else [path]
     pictures = [folder / picture_name(m.label, each) for m in metrics if m.kind == "mem" for each in paths]
-    check_outputs(pictures, is_picture, force)
-    training_set = _training_set(path, snapshot, data, mirror) if needs_data else None
+    check_outputs(pictures, is_marked, options.force)
+    training_set = _training_set(path, snapshot, data, options.mirror) if needs_data else None
     if training_set and any(metric.kind == "cas" for metric in metrics):
         _check_class_names(training_set, snapshot.model.shape)
-    work = with_plugin(snapshot.model.recipe, partial(_work, paths, whole, metrics, training_set, device, verbose))
+    work = with_plugin(
+        snapshot.model.recipe, partial(_work, paths, whole, metrics, training_set, device, options.verbose)
+    )
     del snapshot  # each process reads its own
     run_processes(gpus, work)
 
 
-def _own_metrics(folder: Path) -> list[str]:
+def _own_metrics(folder: Path) -> tuple[str, ...]:
     """Those that the run was trained with, and one that ranks if they do not."""
-    names = list(read_options(folder).get("metrics") or ())
-    return names if first_ranking(parse_metrics(names)) else [*names, DEFAULT_RANKING]
-
-
-def _check_private(metrics: Sequence[Metric], data: str | None) -> None:
-    if data is not None:
-        _warn(
-            "Warning: this run is private, and these results read --data without noise. They are outside its "
-            "guarantee, and are not saved in its folder."
-        )
-    elif reading := [metric.label for metric in metrics if metric.uses_reals]:
-        raise SteadyGANError(
-            f"This run is private, and {reading[0]} reads real pictures without noise, which is outside its "
-            "guarantee. To measure all the same, name them with --data; public or held-out ones are best."
-        )
+    names = tuple(read_options(folder).get("metrics") or ())
+    return names if first_ranking(parse_metrics(names)) else (*names, DEFAULT_RANKING)
 
 
 def _own_run(path: Path, snapshot: Snapshot) -> Path | None:
@@ -123,7 +104,7 @@ def _training_set(path: Path, snapshot: Snapshot, data: str | None, mirror: bool
     recorded = snapshot.run.record.data
     dataset = _open_matching(recorded.path, shape, recorded=True)
     if dataset.fingerprint != recorded.fingerprint:
-        _warn(f"Warning: {recorded.path} has changed since training. It is used as it is now.")
+        warn(f"{recorded.path} has changed since training. It is used as it is now.")
     config = build(loader_of(snapshot.model).config_class, settings)
     mirror = config.data.mirror if mirror is None else mirror
     subset = config.data.subset and min(config.data.subset, len(dataset))  # accepted data may have shrunk
@@ -178,7 +159,7 @@ def _work(
             except MetricError as error:  # the others are still worth having
                 failures.append(str(error))
                 continue
-            for metric, result in evaluator.evaluate(snapshot.model, _warn, missing):
+            for metric, result in evaluator.evaluate(snapshot.model, missing):
                 if isinstance(result, MetricError):
                     failures.append(f"{path.name}: {result}" if whole else str(result))
                 elif group.is_main:
@@ -203,26 +184,24 @@ def _publish(metric: Metric, result: MetricResult, path: Path, snapshot: Snapsho
     run = _own_run(path, snapshot)
     record = make_record(metric, result, path.name if run else str(path), _kimg(path, snapshot), processes)
     record["afterwards"] = True
-    try:
+    with warning_instead("{}."):  # somebody else's run folder, say
         save_picture(record, result, run or Path())
         if run:
             append_record(record, run)
-    except SteadyGANError as error:  # somebody else's run folder, say
-        _warn(f"Warning: {error}")
     show(json.dumps(record))
     return record
 
 
 def _name_best(folder: Path, metric: Metric | None, records: Sequence[Record]) -> None:
     if metric is None:
-        _warn(f"These metrics rank nothing. To find the best snapshot, use one such as {DEFAULT_RANKING}.")
+        warn(f"these metrics rank nothing. To find the best snapshot, use one such as {DEFAULT_RANKING}.")
         return
     scores = filter(None, (Score.of(record, folder) for record in records))
     if best := min((s for s in scores if s.metric == metric.label and s.snapshot.is_file()), default=None):
         winner = Ranking(folder).winner()
         if winner and winner.snapshot != best.snapshot:
-            _warn(f"{BEST} goes by other scores, and stands for {winner}.")
-        _warn(f"The best snapshot is {best.snapshot}: {best} ({best.direction}).")
+            warn(f"{BEST} goes by other scores, and stands for {winner}.")
+        write_line(f"The best snapshot is {best.snapshot}: {best} ({best.direction}).", sys.stderr)
 
 
 def _kimg(path: Path, snapshot: Snapshot) -> float | None:
@@ -230,7 +209,3 @@ def _kimg(path: Path, snapshot: Snapshot) -> float | None:
         return snapshot.run.progress.images / 1000
     match = re.fullmatch(r"network-snapshot-([0-9]+)\.pkl", path.name)
     return float(match[1]) if match else None
-
-
-def _warn(text: str) -> None:
-    print(text, file=sys.stderr)

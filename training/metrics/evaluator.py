@@ -78,7 +78,7 @@ class Evaluator:
         }
 
     def evaluate(
-        self, model: SavedModel, warn: Callable[[str], None], only: Sequence[Metric] | None = None
+        self, model: SavedModel, only: Sequence[Metric] | None = None
     ) -> Iterator[tuple[Metric, MetricResult | MetricError]]:
         """The same results on every process."""
         generated: dict[tuple[str, int], Tensor] = {}  # so that fid50k, kid50k and is50k make one pass
@@ -87,7 +87,7 @@ class Evaluator:
             result: MetricResult | MetricError
             try:
                 with self.group.attempt(), _on_device(network, self.group.device):
-                    result = self._measure(metric, network, model, generated, warn)
+                    result = self._measure(metric, network, model, generated)
                 result.seconds = time.monotonic() - start
             except MetricError as error:
                 result = MetricError(f"{metric.label} failed: {error}")
@@ -101,7 +101,6 @@ class Evaluator:
         network: FeatureNetwork | None,
         model: SavedModel,
         generated: dict[tuple[str, int], Tensor],
-        warn: Callable[[str], None],
     ) -> MetricResult:
         # A copy in fp32: the live weights are out of reach, and the result is that of the saved snapshot.
         G, reals = sampler_of(model, self.group.device), self._reals.get(metric)
@@ -122,7 +121,7 @@ class Evaluator:
             if reals is None:
                 result = self.group.from_main(lambda: _inception_score(network, generated[key]))
             else:
-                result = self._compare(metric, generated[key], reals.features(network, self.group, warn), fakes)
+                result = self._compare(metric, generated[key], reals.features(network, self.group), fakes)
         result.values = {metric.label + suffix: value for suffix, value in result.values.items()}
         result.details = self.conditions(metric) | result.details
         return result

@@ -19,6 +19,7 @@ from dnnlib.accumulation import groups_of, share_of
 from dnnlib.distributed.group import PeerError, ProcessGroup
 from dnnlib.errors import SteadyGANError, describe_os_error
 from dnnlib.files import atomic_write, cache_folder
+from dnnlib.log import warning_instead
 from dnnlib.memory import is_out_of_memory
 from dnnlib.randomness import generator
 from training.data.loading import PictureLoader
@@ -116,7 +117,7 @@ class Reals:
             raise SteadyGANError(f"{metric.label} needs {least} real pictures or more, and there are {len(items)}.")
         self.data, self.items = data, items
 
-    def features(self, network: FeatureNetwork, group: MetricGroup, warn: Callable[[str], None]) -> Iterator[Tensor]:
+    def features(self, network: FeatureNetwork, group: MetricGroup) -> Iterator[Tensor]:
         """In parts [n, D], on every process. Only the main one uses the cache; others may be on other machines."""
         for start in range(0, len(self.items), PART_SIZE):
             items = self.items[start : start + PART_SIZE]
@@ -127,7 +128,7 @@ class Reals:
                 batch = batch_size(self.data.shape, group.device)
                 features = group.rows(len(items), batch, title, partial(self._extract, items, network, group))
                 if group.processes.is_main:
-                    _write(path, features, warn)
+                    _write(path, features)
             yield features
 
     def _cache_path(self, items: np.ndarray, network: FeatureNetwork) -> Path:
@@ -155,13 +156,11 @@ def _read(path: Path) -> Tensor | None:
     return None
 
 
-def _write(path: Path, features: Tensor, warn: Callable[[str], None]) -> None:
-    try:
+def _write(path: Path, features: Tensor) -> None:
+    with warning_instead("the real features are not cached ({}). Set STEADYGAN_CACHE to a writable folder."):
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_write(path) as file:
             file.write(safetensors.torch.save({_checksum(features): features}))
-    except (OSError, SteadyGANError) as error:
-        warn(f"Warning: the real features are not cached ({error}). Set STEADYGAN_CACHE to a writable folder.")
 
 
 def _checksum(features: Tensor) -> str:

@@ -73,18 +73,13 @@ class Metric:
         return self.family, self.network
 
 
-def kind_of(label: str) -> str | None:
-    name = label.partition("-")[0]
-    return next((kind for kind, rule in KINDS.items() if re.fullmatch(rule.pattern, name)), None)
-
-
 def parse_metric(text: str) -> Metric:
     """`NAME` or `NAME:NETWORK`."""
     name, colon, network = text.strip().partition(":")
     name = name.lower()
-    kind = kind_of(name)
-    match = re.fullmatch(KINDS[kind].pattern, name) if kind else None
-    if not kind or not match or (colon and not network):
+    kind = re.split("[^a-z]", name)[0]
+    match = re.fullmatch(KINDS[kind].pattern, name) if kind in KINDS else None
+    if not match or (colon and not network):
         raise SteadyGANError(
             f"There is no metric {text!r}. Names look like fid50k_full, kid10k, is50k, pr50k3, ppl2_wend, "
             "fd2k, kd500, mem1k, cas10k, eqt50k_int, eqt50k_frac, eqr50k or fd2k:facebook/dinov2-large, "

@@ -1,19 +1,18 @@
 """`metric-<name>.jsonl`, with one line for each result, the observer that writes it during a run, and `--patience`."""
 
-import contextlib
 import json
 import os
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from dnnlib.errors import SteadyGANError
 from dnnlib.images import save_png
+from dnnlib.log import warn, warning_instead
 from dnnlib.shell import shell_line
 from training.engine.execution import Execution
 from training.engine.folder import METRIC_FILES, Ranking, Score, snapshots_in
-from training.engine.logs import append_lines, format_duration, keep_records
+from training.engine.logs import GrowingFile, append_lines, format_duration, keep_records
 from training.engine.loop import Observer, Run
 from training.engine.model import SavedModel
 from training.engine.step import Stepper
@@ -23,6 +22,7 @@ from training.metrics.features import MetricError, MetricGroup
 from training.metrics.names import Metric, check_applicable, first_ranking, parse_metrics
 
 Record = dict[str, Any]
+_OUT_OF_REACH = "the metrics' files are out of reach: {}. Training goes on."
 
 
 def make_record(metric: Metric, result: MetricResult, snapshot: str, kimg: float | None, processes: int) -> Record:
@@ -57,12 +57,7 @@ def append_record(record: Record, folder: Path) -> None:
 
 
 def read_records(folder: Path, metric: Metric) -> list[Record]:
-    """Without the lines that are damaged."""
-    path, records = folder / f"metric-{metric.label}.jsonl", []
-    for line in path.read_bytes().splitlines() if path.is_file() else ():
-        with contextlib.suppress(ValueError):
-            records.append(json.loads(line))
-    return [record for record in records if isinstance(record, dict)]
+    return list(GrowingFile(folder / f"metric-{metric.label}.jsonl").new_records())
 
 
 def read_scores(folder: Path, metric: Metric) -> list[Score]:
@@ -105,17 +100,21 @@ class MetricObserver(Observer):
         check_applicable(metrics, model)
         self._evaluator = Evaluator(metrics, stepper.data, MetricGroup(stepper.group, stepper.placement.device))
         self._from_scratch, self._resumed = from_scratch, resumed
-        self._stale_after: int | None = stepper.progress.images
         self._ranking: Ranking | None = None
         self._reason_to_stop: str | None = None
 
     def on_start(self, run: Run) -> None:
         """A stop does not wait for a score, and --patience must count it all the same."""
-        if not run.execution.patience or self._resumed is None:
-            return
         missing: list[Metric] = []
         if run.stepper.group.is_main:
-            with _only_warning(run):
+            with warning_instead(_OUT_OF_REACH):
+                images = run.stepper.progress.images
+                for path in run.folder.glob(METRIC_FILES):  # a resumed run is about to make the later snapshots again
+                    keep_records(path, lambda record: round((record["kimg"] or 0) * 1000) <= images)
+        if not run.execution.patience or self._resumed is None:
+            return
+        if run.stepper.group.is_main:
+            with warning_instead(_OUT_OF_REACH):
                 for metric in self._evaluator.metrics:
                     scheduled = [record for record in read_records(run.folder, metric) if "afterwards" not in record]
                     if self._resumed.name not in [record.get("snapshot_pkl") for record in scheduled]:
@@ -129,41 +128,28 @@ class MetricObserver(Observer):
         return self._reason_to_stop
 
     def _measure(self, run: Run, snapshot: Path, metrics: Sequence[Metric]) -> None:
-        self._forget_stale_results(run)
         if self._from_scratch and run.ticks.next == 1:  # tick 0: one step away from random weights
             return
         group = run.stepper.group
-        for metric, result in self._evaluator.evaluate(run.model, run.logs.say, metrics):
+        for metric, result in self._evaluator.evaluate(run.model, metrics):
             if isinstance(result, MetricError):
                 if any(group.largest([group.stop.value])):
                     run.logs.say(f"The stop does not wait for {metric.label}; `steadygan metrics` can compute it.")
                     return
-                _warn(run, str(result))
+                warn(f"{str(result).rstrip('.')}. Training goes on.")
             elif group.is_main:
-                with _only_warning(run):
+                with warning_instead(_OUT_OF_REACH):
                     _publish(run, metric, result, snapshot)
         if group.is_main:
-            with _only_warning(run):
+            with warning_instead(_OUT_OF_REACH):
                 images, fingerprint = run.stepper.progress.images, run.record.data.fingerprint
                 self._reason_to_stop = out_of_patience(run.folder, run.execution, images, fingerprint)
 
-    def on_tick(self, run: Run) -> None:
-        self._forget_stale_results(run)
-
     def spared(self, run: Run) -> Collection[Path]:
-        self._forget_stale_results(run)
-        with _only_warning(run):
+        with warning_instead(_OUT_OF_REACH):
             self._ranking = self._ranking or Ranking(run.folder)
             return self._ranking.best()
         return snapshots_in(run.folder)  # any of them may be the best
-
-    def _forget_stale_results(self, run: Run) -> None:
-        """Those of snapshots that a resumed run is about to make again."""
-        images, self._stale_after = self._stale_after, None
-        if images is not None and run.stepper.group.is_main:
-            with _only_warning(run):
-                for path in run.folder.glob(METRIC_FILES):
-                    keep_records(path, lambda record: round((record["kimg"] or 0) * 1000) <= images)
 
 
 def _publish(run: Run, metric: Metric, result: MetricResult, snapshot: Path) -> None:
@@ -172,18 +158,6 @@ def _publish(run: Run, metric: Metric, result: MetricResult, snapshot: Path) -> 
     figures = "  ".join(f"{name} {value:.5g}" for name, value in result.values.items())
     run.logs.say(f"{figures}  ({record['network']}, {record['total_time_str']})")
     run.logs.scalars({f"Metrics/{name}": value for name, value in result.values.items()}, images)
-    with _only_warning(run):
+    with warning_instead(_OUT_OF_REACH):
         save_picture(record, result, run.folder)
     append_record(record, run.folder)
-
-
-@contextlib.contextmanager
-def _only_warning(run: Run) -> Iterator[None]:
-    try:
-        yield
-    except (SteadyGANError, OSError) as error:
-        _warn(run, f"the metrics' files are out of reach: {error}")
-
-
-def _warn(run: Run, text: str) -> None:
-    run.logs.say(f"Warning: {text.rstrip('.')}. Training goes on.")

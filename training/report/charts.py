@@ -9,7 +9,8 @@ import numpy as np
 
 from training.engine.folder import sign_of
 from training.engine.logs import format_duration
-from training.report.reader import EPSILON, HELD_OUT_PREFIX, KIMG, METRICS_PREFIX, VARIETY, Curve, RunView
+from training.engine.policy import EPSILON, SPENT
+from training.report.reader import HELD_OUT_PREFIX, KIMG, METRICS_PREFIX, VARIETY, Curve, RunView
 
 MOST_POINTS = 300
 _TRAINING, _SPEED = "Quality and training", "Speed and memory"
@@ -27,7 +28,7 @@ class Place:
 _SCORES = "The discriminator's output. A gap that keeps widening means that it is winning."
 _SIGNS = "1 if the discriminator calls every picture real, −1 if none. In R3GAN, if it ranks each above its partner."
 _PLACES = {
-    EPSILON: Place("Epsilon", hint="The privacy spent so far. Training stops at the budget."),
+    SPENT: Place("Epsilon", hint="How much of its budget the run has spent. Training stops there."),
     VARIETY: Place("Variety", hint="How much a grid's pictures differ from each other; the real ones have 1."),
     "Loss/G/loss": Place("Losses", "G", "In a healthy run they level off rather than fall to zero."),
     "Loss/D/loss": Place("Losses", "D"),
@@ -129,7 +130,7 @@ def facts_of(run: RunView) -> list[tuple[str, str]]:
         facts.append(("Speed", f"{pace:.1f} s/kimg"))
         if total and kimg < total:
             facts.append(("Time left", f"about {format_duration(pace * (total - kimg))}"))
-    if (spent := run.latest(EPSILON)) is not None and (budget := run.number("settings.privacy.epsilon")):
+    if (spent := run.latest(SPENT)) is not None and (budget := run.number(f"settings.{EPSILON}")):
         facts.append(("Epsilon", f"{spent:.4g} of {budget:g}"))
     for name in run.curves:
         if name.startswith(HELD_OUT_PREFIX):

@@ -1,7 +1,6 @@
 """Writing the page, during a run or afterwards: one file with its style, its script, and the runs as JSON."""
 
 import base64
-import contextlib
 import functools
 import hashlib
 import html
@@ -16,6 +15,7 @@ from typing import Any
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.files import write_text
+from dnnlib.log import warn
 from training.engine.folder import OPTIONS_FILE, numbered_folders, takes_results
 from training.engine.loop import Observer, Run
 from training.inference.outputs import check_outputs
@@ -130,9 +130,9 @@ class ReportWriter(Observer):
             if not self._has_warned:
                 self._has_warned = True
                 cause = str(error) if isinstance(error, SteadyGANError) else repr(error)
-                with contextlib.suppress(SteadyGANError):  # on a full disk, the log fails too
-                    # The report reads nothing but the folder.
-                    run.logs.say(f"Warning: {REPORT_FILE} was not updated; training goes on. {cause}", public=True)
+                warn(
+                    f"{REPORT_FILE} was not updated; training goes on. {cause}", public=True
+                )  # it reads only the folder
 
 
 def write_report(paths: Sequence[Path], output: Path | None, force: bool = False) -> Path:

@@ -16,14 +16,14 @@ from dnnlib.settings import flatten
 from training.engine.folder import OPTIONS_FILE, Ranking, Score, images_of, kimg_of
 from training.engine.grids import Size
 from training.engine.logs import STATS_FILE, GrowingFile
-from training.engine.privacy.policy import Policy
+from training.engine.policy import Policy
 from training.report.gallery import Gallery, Grid
 
 KIMG = "Progress/kimg"
 METRICS_PREFIX, HELD_OUT_PREFIX = "Metrics/", "Validation/"
 
 Values = tuple[Any, dict[str, Any]]  # a line's kimg, and what it gives for each name
-VARIETY, EPSILON = "Variety", "Privacy/epsilon"
+VARIETY = "Variety"
 
 
 @dataclass(frozen=True)
@@ -63,16 +63,14 @@ class CurveFile:
     """A file of JSON lines. Lines that are damaged, or not yet whole, are left out."""
 
     def __init__(self, path: Path, values_of: Callable[[Any], Values]) -> None:
-        self._path, self._file, self._values_of = path, GrowingFile(path), values_of
+        self._file, self._values_of = GrowingFile(path), values_of
         self._points: dict[str, array[float]] = {}  # kimg and value in turn
 
     def read(self) -> dict[str, Curve]:
-        if not self._path.is_file():
-            return {}
-        for line in self._file.new_lines(self._points.clear):
+        for record in self._file.new_records(self._points.clear):
             try:
-                kimg, values = self._values_of(json.loads(line))
-            except (ValueError, KeyError, TypeError, AttributeError):
+                kimg, values = self._values_of(record)
+            except (KeyError, TypeError, AttributeError):
                 continue
             for name, value in values.items():
                 if is_number(kimg) and is_number(value):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.log import warn
-from training.engine.policy import CLIP_NORM, DELTA, EPSILON, Policy, enforced
+from training.engine.policy import CLIP_NORM, DELTA, EPSILON, Policy
 from training.engine.privacy import accounting
 from training.engine.privacy.accounting import LEDGER_FILE, Ledger, data_note_path, latest_ledger, read_ledger
 from training.engine.privacy.mechanism import Budget
@@ -17,9 +17,6 @@ from training.inference.load import is_safetensors
 from training.runs.plan import Plan
 
 _MOST_UPDATES_PER_STEP = 10_000  # how far the last step may reach beyond --kimg
-
-
-made_private = enforced
 
 
 def with_budget(plan: Plan) -> Plan:

@@ -17,6 +17,7 @@ from dnnlib.distributed.group import ProcessGroup
 from dnnlib.distributed.signals import StopFlag, catch_stop_signals
 from dnnlib.errors import SteadyGANError
 from dnnlib.files import lock_folder, write_text
+from dnnlib.log import silenced, warn, warning_instead
 from dnnlib.shell import shell_line
 from training.engine.folder import Score, numbered_folders, read_options, snapshots_in
 from training.engine.logs import show
@@ -25,6 +26,7 @@ from training.metrics.afterwards import measure_network
 from training.metrics.evaluator import Evaluator
 from training.metrics.features import MetricGroup
 from training.metrics.names import DEFAULT_RANKING, check_applicable, first_ranking, parse_metrics
+from training.metrics.options import MetricOptions
 from training.metrics.records import read_scores
 from training.report.page import COMPARISON_FILE, write_report
 from training.runs.hardware import device_type
@@ -38,7 +40,6 @@ FLAGS_FILE = "sweep.json"
 _POLL_SECONDS = 0.1
 _REFUSED = {
     **dict.fromkeys(("resume", "accept_data"), "the same command goes on where it was"),
-    **dict.fromkeys(("dp_epsilon", "privacy.epsilon"), "scores, and the choice of a winner, are not private"),
     **dict.fromkeys(("dry_run", "trace", "profile"), "give it to `steadygan train`, with one value"),
 }
 _COMMON = "time", "kimg", "training.kimg", "metrics", "data", "data_b", "outdir", "desc", "set"  # to all values
@@ -124,7 +125,7 @@ def _check(name: str, values: Sequence[str], given: Options) -> None:
         raise SteadyGANError("Say how long each value trains, with --time or --kimg, as in --time=10m.")
     untimed = {key: value for key, value in given.items() if key != "time"}
     for value in values:  # what can be refused before --time converts any data
-        make_request(_with_value(untimed, name, value))
+        make_request(_with_value(untimed, name, value)).policy.require("sweep")
 
 
 def _stored_options(folder: Path) -> Options | None:
@@ -149,7 +150,9 @@ def _checked_plans(name: str, trials: Mapping[str, Options]) -> dict[str, Plan]:
     cpu, plans = torch.device("cpu"), dict[str, Plan]()
     for value, options in trials.items():
         try:
-            plan = make_plan(make_request(options))
+            with silenced():  # each run gives its own warnings
+                plan = make_plan(make_request(options))
+            plan.policy.require("sweep")
             model = SavedModel("a sweep", plan.recipe, plan.settings, plan.data.shape, plan.build_recipe(cpu).tensors())
             check_applicable(parse_metrics(plan.execution.metrics), model)
         except SteadyGANError as error:
@@ -198,7 +201,7 @@ def _train_all(jobs: Mapping[str, Sequence[str]], cards: Sequence[str | None]) -
                     if process.poll() is not None and not stop.value:
                         del running[card]
                         if process.returncode:
-                            show(f"Warning: {job} failed, with status {process.returncode}. The sweep goes on.")
+                            warn(f"{job} failed, with status {process.returncode}. The sweep goes on.")
                         else:
                             finished.add(job)
             for _, process in running.values():
@@ -223,10 +226,8 @@ def _last_score(run: Path, plan: Plan) -> Score | None:
         return next((score for score in read_scores(run, metric) if score.snapshot == last), None)
 
     if not recorded():  # a stop does not wait for it
-        try:
-            measure_network(str(last), names, device=device_type(plan.execution))
-        except SteadyGANError as error:
-            show(f"Warning: {error}")
+        with warning_instead("{}."):
+            measure_network(str(last), MetricOptions(metrics=names, device=plan.execution.device or "auto"))
     return recorded()
 
 
@@ -241,7 +242,7 @@ def _announce(name: str, trials: Mapping[str, Options], scores: Mapping[str, Sco
     if not ranked:
         raise SteadyGANError("No value finished with a score. The same command tries them again.")
     if len({score.conditions for score, _ in ranked}) > 1:
-        show("Warning: these scores compare with different real pictures, so their order may mislead.")
+        warn("these scores compare with different real pictures, so their order may mislead.")
     score, value = ranked[0]
     show(f"The winner is {name}={value} ({score.direction}), in {score.snapshot.parent}")
     command = shell_line(["steadygan", "train", *_flags(trials[value])])

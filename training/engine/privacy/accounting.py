@@ -8,9 +8,10 @@ import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from pydantic import TypeAdapter
 
 from dnnlib.errors import SteadyGANError, import_extra
 from dnnlib.files import cache_folder, write_text
@@ -53,20 +54,15 @@ class Ledger:
         write_text(Path(self.folder) / LEDGER_FILE, json.dumps(dataclasses.asdict(self)) + "\n")
 
 
-def ledger_from(fields: dict[str, Any]) -> Ledger:
-    spent = tuple(Spending(float(noise), float(rate), int(steps)) for noise, rate, steps in fields["spent"])
-    return dataclasses.replace(Ledger(**fields), spent=spent)
-
-
 def read_ledger(folder: Path) -> Ledger | None:
     path = folder / LEDGER_FILE
     try:
-        return ledger_from(json.loads(path.read_bytes()))
+        return TypeAdapter(Ledger).validate_json(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except (ValueError, KeyError, TypeError) as error:
+    except ValueError:
         raise SteadyGANError(
-            f"{path} is damaged ({error}), so the privacy that the run has spent is unknown. Restore the file."
+            f"{path} is damaged, so the privacy that the run has spent is unknown. Restore the file."
         ) from None
 
 

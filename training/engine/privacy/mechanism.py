@@ -5,7 +5,6 @@ import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 import torch
@@ -120,13 +119,12 @@ class Budget:
     def mechanism(
         self, data: TrainingSet, networks: nn.Module, placement: Placement, group: ProcessGroup
     ) -> "Mechanism":
-        return Mechanism(self, self.clip_norm, data, networks, placement, group)
+        return Mechanism(self, data, networks, placement, group)
 
 
 @dataclass
 class Mechanism:
     budget: Budget
-    clip_norm: float
     data: TrainingSet
     networks: nn.Module
     placement: Placement
@@ -151,8 +149,8 @@ class Mechanism:
 
     def sample(self, phase: Phase) -> Share | None:
         """This process's part of a Poisson sample; None if that is empty. Each record belongs to one process."""
-        assert phase.records is not None
-        data = cast(PrivateSet, self.data).secret
+        assert phase.records is not None and isinstance(self.data, PrivateSet)
+        data = self.data.secret
         own = np.arange(self.group.rank, len(data.chosen), self.group.size)
         items = own[_bernoulli(len(own), self.budget.sample_rate)]
         if not len(items):

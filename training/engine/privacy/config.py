@@ -1,5 +1,0 @@
-"""Moved to `training.engine.policy`."""
-
-from training.engine.policy import PrivateRunConfig
-
-__all__ = ["PrivateRunConfig"]
