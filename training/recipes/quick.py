@@ -54,6 +54,12 @@ class DiscriminatorConfig:
 @dataclass(frozen=True)
 class WarmScheduleConfig(ScheduleConfig):
     warmup_steps: int = setting(30, low=0)
+    restart_kimg: float = setting(0.0, low=0)  # where a run that trains on warms up again
+
+    def warmed(self, progress: Progress, batch: int) -> float:
+        since_restart = progress.images - round(1000 * self.restart_kimg)
+        steps = since_restart // batch if self.restart_kimg and since_restart >= 0 else progress.step
+        return min((steps + 1) / max(self.warmup_steps, 1), 1.0)
 
 
 @dataclass(frozen=True)
@@ -111,7 +117,7 @@ class AtNoiseLevel:
 
 class Quick(GAN):
     config_class = QuickConfig
-    has_fused_ops = True
+    has_fused_ops = can_grow = True
 
     def __init__(self, config: QuickConfig, shape: DataShape, placement: Placement) -> None:
         super().__init__(config, shape, placement)
@@ -163,7 +169,7 @@ class Quick(GAN):
 
     def _lr_scale(self, progress: Progress) -> float:
         schedule = self.config.schedule
-        warmed = min((progress.step + 1) / max(schedule.warmup_steps, 1), 1.0)
+        warmed = schedule.warmed(progress, self.config.training.batch)
         return warmed * schedule.lr_scale(progress.images, self.config.training.kimg)
 
     def _optimizer(self, network: str, lr: float) -> Optimizer:
