@@ -4,7 +4,6 @@ import contextlib
 from functools import partial
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 aten = torch.ops.aten
 WAITING = {aten._local_scalar_dense.default, aten.nonzero.default, aten.masked_select.default, aten.equal.default}
@@ -20,20 +19,31 @@ class Graph:
     def add(self, op, launch, arguments, result, crosses_devices):
         if op in WAITING or crosses_devices:
             raise RuntimeError(f"operation not permitted when stream is capturing: {op}")
-        arguments, result = tree_map_only(torch.Tensor, torch.detach, (arguments, result))  # with their present shapes
-        launch = partial(launch, *arguments)
-        if op._schema.is_mutable and torch.Tag.inplace_view not in op.tags:
-            self.launches.append((launch, []))
-        elif not (op.is_view or op._schema.is_mutable):
-            self.launches.append((launch, tree_leaves(result)))
+        is_mutable = op._schema.is_mutable
+        if torch.Tag.inplace_view in op.tags if is_mutable else op.is_view:
+            return
+        args, kwargs = arguments
+        launch = partial(launch, _detached(args), {name: _detached(value) for name, value in kwargs.items()})
+        self.launches.append((launch, [] if is_mutable else _listed(_detached(result))))
 
     def replay(self):
         self.card.replays += 1
         with torch.no_grad(), torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
             for launch, results in self.launches:
-                for recorded, fresh in zip(results, tree_leaves(launch()), strict=False):
+                for recorded, fresh in zip(results, _listed(launch()), strict=False):
                     if isinstance(recorded, torch.Tensor) and recorded.data_ptr() != fresh.data_ptr():
                         recorded.copy_(fresh)
+
+
+def _detached(value):
+    """Tensors with the shapes that they have now. PyTorch's `tree_map` would take a sixth of a test's time."""
+    if isinstance(value, list | tuple):
+        return [_detached(each) for each in value]
+    return value.detach() if isinstance(value, torch.Tensor) else value
+
+
+def _listed(result):
+    return result if isinstance(result, list | tuple) else [result]
 
 
 @contextlib.contextmanager

@@ -60,6 +60,10 @@ class Kernels(TorchDispatchMode):
         super().__init__()
         self.card = card
 
+    @classmethod
+    def _should_skip_dynamo(cls):
+        return False  # nothing is compiled here, and the guard against that costs time at every op
+
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         kwargs = kwargs or {}
         own, others = [], []
