@@ -70,13 +70,14 @@ def test_rotation_and_pixel_aspect(tmp_path, turns, pixel_aspect):
     assert distance(run(tmp_path / "phone.MOV")[1].read(0), np.rot90(FRAMES[0], turns)) < 5
 
 
-def test_untagged_hd_and_hdr_keep_their_colours(tmp_path):
-    picture = frame(0, 640, 640) // 4 * 3
-    to_hdr = "format=gbrp,zscale=pin=bt709:tin=iec61966-2-1:p=bt2020:t=smpte2084:m=bt2020nc:r=tv:npl=203"
-    hd = film(tmp_path / "hd.mp4", [picture], "-vf", "scale=out_color_matrix=bt709,setparams=colorspace=unknown", *H264)
-    hdr = film(tmp_path / "hdr.mkv", [picture], "-vf", f"{to_hdr},format=yuv420p10le", "-c:v", "ffv1")
-    for path in (hd, hdr):
-        assert distance(run(path, resolution=(32, 32))[1].read(0), Image.fromarray(picture).resize((32, 32))) < 3
+@pytest.mark.parametrize("curve", [None, "smpte2084", "arib-std-b67"])
+def test_untagged_hd_and_hdr_keep_their_colours(tmp_path, curve):
+    picture = frame(0, 650, 640) // 4 * 3
+    hdr = f"format=gbrp,zscale=pin=bt709:tin=iec61966-2-1:p=bt2020:t={curve}:m=bt2020nc:r=tv:npl=203,format=yuv420p10le"
+    untagged = "scale=out_color_matrix=bt709,setparams=colorspace=unknown"
+    path = film(tmp_path / "a.mkv", [picture], *(["-vf", hdr, "-c:v", "ffv1"] if curve else ["-vf", untagged, *H264]))
+    expected = Image.fromarray(picture[:, 5:-5]).resize((32, 32))
+    assert distance(run(path, resolution=(32, 32))[1].read(0), expected) < 3
 
 
 def test_clips_and_stills_together_in_a_folder_or_an_archive(tmp_path):

@@ -112,7 +112,7 @@ def _filters(film: Film, rate: float, size: Size) -> str:
     if re.search("(top|bottom) (coded )?first", film.description):
         filters.insert(0, "yadif")
     if re.search("smpte2084|arib-std-b67", film.description):
-        filters.insert(-1, _TONE_MAPPING)
+        filters += ["format=yuv444p16le", _TONE_MAPPING]
     elif min(film.size) > 576 and not re.search(r"bt\d|smpte|yuvj", film.description):
         filters[-1] += ":in_color_matrix=bt709"  # as players take HD that does not say
     return ",".join(filters)
