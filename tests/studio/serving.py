@@ -18,7 +18,11 @@ from tests.inference.networks import succeed
 from training.studio.drawing import Turns
 from training.studio.messages import PagesWork
 from training.studio.networks import Networks
+from training.studio.projects import Projects
+from training.studio.serve import _listen_for_osc
 from training.studio.studio import Studio
+
+RATE = 48_000
 
 
 @dataclass
@@ -33,8 +37,8 @@ class Reply:
 
 
 class Served:
-    def __init__(self, studio, port, token):
-        self.studio, self.port, self.token, self.folder = studio, port, token, studio.space.folder
+    def __init__(self, studio, folder, port, token, osc):
+        self.studio, self.folder, self.port, self.token, self.osc = studio, folder, port, token, osc
         self.url = f"http://127.0.0.1:{port}/{token}/"
 
     def ask(self, path, body=None, headers=None):
@@ -70,6 +74,10 @@ class Served:
     def upload(self, content, **asked):
         return self.ask("project?" + urlencode({"asked": json.dumps({"name": "me.png"} | asked)}), content)
 
+    def send_osc(self, packet):
+        with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender:
+            sender.sendto(packet, self.osc)
+
     def ended_job(self):
         self.studio.job.wait()
         return self.sync()["job"]
@@ -80,15 +88,19 @@ class Served:
 
 @contextlib.contextmanager
 def serving(network, folder, port=0, token="token"):
+    """Without a network, it serves the page that trains one."""
     from training.studio.routes import answering
 
     folder.mkdir(exist_ok=True)
-    studio, turns = Studio(Networks(str(network), "cpu"), folder), Turns()
+    studio = Studio(Networks(str(network), "cpu"), folder) if network else Projects(folder, "cpu", None)
+    turns = Turns()
     thread = threading.Thread(target=turns.work)
     thread.start()
     try:
-        with socket.create_server(("127.0.0.1", port)) as listener, answering(studio, turns, token, listener):
-            yield Served(studio, listener.getsockname()[1], token)
+        with socket.create_server(("127.0.0.1", port)) as listener, _listen_for_osc("127.0.0.1", 0) as osc:
+            served = Served(studio, folder, listener.getsockname()[1], token, osc.getsockname())
+            with answering(studio, turns, token, listener, osc):
+                yield served
     finally:
         turns.close()
         thread.join()
@@ -103,11 +115,23 @@ def made_by(command, folder):
     return path
 
 
-def photograph(size=(40, 30)):
+def photograph(size=(40, 30), seed=0):
     content = io.BytesIO()
-    coarse = np.random.default_rng(0).integers(0, 256, (3, 4, 3), np.uint8)
+    coarse = np.random.default_rng(seed).integers(0, 256, (3, 4, 3), np.uint8)
     Image.fromarray(coarse).resize(size, Image.Resampling.BICUBIC).save(content, "PNG")
     return content.getvalue()
+
+
+def tone(hertz, seconds, loudness=0.3, rate=RATE):
+    """int16 [N, 2]."""
+    wave = loudness * 32767 * np.sin(2 * np.pi * hertz * np.arange(round(seconds * rate)) / rate)
+    return np.stack([wave, wave], 1).astype("<i2")
+
+
+def osc(address, *values):
+    from pythonosc.osc_message_builder import build_msg
+
+    return build_msg(address, list(values)).dgram
 
 
 def eventually(condition, seconds=30):

@@ -31,7 +31,7 @@ def served(plain, tmp_path):
 
 
 def test_every_address_needs_the_token(served):
-    for path in ("", "main.js", "about", "files/x", "preview"):
+    for path in ("", "main.js", "about", "files/x", "preview", "live", "output.html"):
         assert served.ask(f"/wrong/{path}").status == served.ask(f"/{path}").status == 403
     assert served.ask("/toke/sync", {"revision": 0}).status == 403
     assert served.ask("").status == 200
@@ -52,6 +52,9 @@ def test_every_address_needs_the_token(served):
 )
 def test_other_hosts_and_origins_are_refused(served, headers, status):
     assert served.ask("sync", {"revision": 0}, headers).status == status
+    upgrade = {"Upgrade": "websocket", "Connection": "Upgrade", "Sec-WebSocket-Version": "13"}
+    upgrade["Sec-WebSocket-Key"] = "A" * 22 + "=="
+    assert served.ask("live", None, headers | upgrade).status == (101 if status == 200 else 403)
 
 
 def test_only_what_the_studio_made_is_read(served, tmp_path):
@@ -175,6 +178,11 @@ def test_what_keeps_it_from_starting(plain, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         flags = f"--network={plain}", f"--outdir={tmp_path}", f"--port={taken.getsockname()[1]}"
         assert "is in use. Give another --port" in refusal("explore", *flags)
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as taken:
+        taken.bind(("127.0.0.1", 0))
+        assert "Give another --osc" in refusal("explore", *flags[:2], "--port=0", f"--osc={taken.getsockname()[1]}")
+    assert "must be a port" in refusal("explore", "--osc=loud")
+    assert "at most 65,535" in refusal("explore", "--osc=70000")
 
 
 @pytest.mark.slow
@@ -182,6 +190,7 @@ def test_what_keeps_it_from_starting(plain, tmp_path):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
 def test_the_command_listens_on_loopback_alone_and_ends_at_a_signal(stop, plain, tmp_path):
     command = [sys.executable, "-m", "steadygan", "explore", f"--network={plain}", "--port=0", "--browser=0"]
+    command.append("--osc=0")
     with subprocess.Popen(
         command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as process:
@@ -190,7 +199,7 @@ def test_the_command_listens_on_loopback_alone_and_ends_at_a_signal(stop, plain,
             with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as page:
                 assert "default-src 'self'" in page.headers["Content-Security-Policy"]
             sockets = psutil.Process(process.pid).net_connections()
-            assert [each.laddr.ip for each in sockets if each.status == "LISTEN"] == ["127.0.0.1"]
+            assert [each.laddr.ip for each in sockets if each.status in ("LISTEN", "NONE")] == ["127.0.0.1"] * 2
             (saved,) = tmp_path.glob("studio/*/studio.json")
             assert "Another studio" in refusal("explore", f"--network={plain}", f"--outdir={saved.parent}", "--port=0")
             process.send_signal(stop)

@@ -1,95 +1,21 @@
 """Each of the studio's tasks, with a mouse and a keyboard in headless Chromium."""
 
-import base64
-import io
-import shutil
 import time
 
 import pytest
 
 from tests.inference.networks import generated, levels_apart, pixels, write_network
-from tests.recipes.cases import all_cases
+from tests.studio.browsing import IN_BROWSER, MARKUP, control, downloaded, drop, expect, is_saved, keep, on_stage, shows
 from tests.studio.serving import eventually, made_by, photograph, serving
 from tests.support import REFERENCE, run
 from training.data.shape import DataShape
 from training.engine.folder import snapshots_in
 
-pytest.importorskip("aiohttp")
-playwright = pytest.importorskip("playwright.sync_api")
-expect = playwright.expect
-expect.set_options(timeout=30_000)
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH"),
-    pytest.mark.xdist_group("browser"),
-]
-MARKUP = "<img src=x onerror=alert(1)> & 'more'"
-DROP = """([name, bytes]) => {
-    const dataTransfer = new DataTransfer();
-    dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
-    document.body.dispatchEvent(new DragEvent("drop", {dataTransfer, bubbles: true, cancelable: true}));
-}"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page. None may raise an error, open a dialog, or ask anything of another host."""
-    context, faults = browser.new_context(viewport={"width": 1366, "height": 768}), []
-    context.on("weberror", lambda error: faults.append(error.error))
-    context.on("dialog", faults.append)
-    context.on("request", lambda asked: "://127.0.0.1:" in asked.url or faults.append(asked.url))
-
-    def open_page(served):
-        page = context.new_page()
-        page.goto(served.url)
-        expect(page.locator("#command")).to_contain_text("steadygan generate")
-        return page
-
-    yield open_page
-    context.close()
-    assert faults == []
-
-
-def control(page, label):
-    return page.get_by_label(label, exact=True)
-
-
-def shows(page, *flags):
-    """Waits for a picture whose command has these flags, and gives the command."""
-    for flag in flags:
-        expect(page.locator("#command")).to_contain_text(flag)
-    return page.locator("#command").text_content()
-
-
-def on_stage(page):
-    return pixels(io.BytesIO(base64.b64decode(page.evaluate("picture.toDataURL().split(',')[1]"))))[..., :3]
-
-
-def is_saved(page):
-    expect(page.locator("#saved")).to_have_text("Saved")
-
-
-def keep(page, button, *seeds):
-    for seed in seeds:
-        control(page, f"Seed {seed}").click()
-        page.click(button)
+pytestmark = IN_BROWSER
 
 
 def kept_seeds(served):
     return sorted(each["picture"]["seed"] for each in served.saved().get("favourites", []))
-
-
-def downloaded(page, link):
-    with page.expect_download() as download:
-        link.click()
-    return download.value.path()
 
 
 @pytest.mark.parametrize("network", ["snapshot", "sg3-cond-rgb32.pkl", "sg3t-cond-rgb32.pkl"])
@@ -162,7 +88,7 @@ def test_a_photograph_is_dropped_cancelled_projected_and_edited(plain, visit, tm
         expect(page.locator("#problem")).to_contain_text("large.png: That is over 32 MiB")
 
         page.fill("#steps", "100000")
-        page.evaluate(DROP, ["me.png", list(photograph())])
+        drop(page, {"me.png": photograph()})
         job = page.locator("#projection-job")
         expect(job.locator("img")).to_be_visible()
         expect(job.locator("progress")).not_to_have_js_property("value", 0)
@@ -171,7 +97,7 @@ def test_a_photograph_is_dropped_cancelled_projected_and_edited(plain, visit, tm
         assert "projections" not in served.saved()
 
         page.fill("#steps", "10")
-        page.evaluate(DROP, ["me.png", list(photograph())])
+        drop(page, {"me.png": photograph()})
         shows(page, "--projected-w")
         expect(page.locator("#origin")).to_have_text("me.png")
         control(page, "pca-0").fill("2")
@@ -357,7 +283,7 @@ def test_names_stay_text_and_the_page_fits(width, visit, tmp_path):
         )
         page = visit(served)
         page.set_viewport_size({"width": width, "height": 700})
-        page.evaluate(DROP, [MARKUP, list(photograph())])
+        drop(page, {MARKUP: photograph()})
         expect(page.locator("#origin")).to_have_text(MARKUP)
         expect(page.locator("#class option").first).to_have_text(MARKUP)
         control(page, MARKUP).fill("1")
@@ -370,13 +296,12 @@ def test_names_stay_text_and_the_page_fits(width, visit, tmp_path):
 
 
 @pytest.mark.parametrize("cfg", ["dcgan", "ddpm"])
-def test_controls_that_a_network_lacks_are_absent(cfg, visit, tmp_path):
-    case = next(case for case in all_cases() if case.cfg == cfg)
-    folder = run(**case.flags(case.data(tmp_path), tmp_path, precision="fp32", cond=False))
-    with serving(folder, tmp_path / "studio") as served:
+def test_controls_that_a_network_lacks_are_absent(cfg, trained, visit, tmp_path):
+    with serving(trained(cfg), tmp_path / "studio") as served:
         page = visit(served)
-        expect(page.locator("#class, #sliders *, #mix-seed, #directions, #photos, .corner")).to_have_count(0)
-        expect(page.locator("#timeline")).to_have_count(int(cfg == "dcgan"))
+        expect(page.locator("#sliders *, #mix-seed, #directions, #photos, .corner")).to_have_count(0)
+        expect(page.locator("#class")).to_have_count(int(bool(served.studio.about()["classes"])))
+        expect(page.locator("#show")).to_have_count(int(cfg == "dcgan"))
         keep(page, "#favourite", 2)
         shows(page, "--seeds=2")
         expect(page.locator("#problem")).to_be_hidden()

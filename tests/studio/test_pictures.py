@@ -9,12 +9,12 @@ import pytest
 from PIL import Image, ImageSequence
 
 from tests.inference.networks import CONDITIONAL_PICKLE, SHAPES, levels_apart, names_in, pixels, succeed, write_network
-from tests.recipes.cases import all_cases
 from tests.studio.serving import eventually, made_by, photograph, serving
-from tests.support import REFERENCE, run
+from tests.support import REFERENCE
 from training.engine.folder import snapshots_in
 
 pytest.importorskip("aiohttp")
+SLOW = pytest.mark.slow
 CHANGES = {
     "trunc": 0.7,
     "drag": [0.3, -1.25],
@@ -23,7 +23,7 @@ CHANGES = {
 }
 
 
-@pytest.fixture(params=["snapshot", "StyleGAN2 pickle", "StyleGAN3 pickle", "transparent"])
+@pytest.fixture(params=["snapshot", pytest.param("StyleGAN2 pickle", marks=SLOW), "StyleGAN3 pickle", "transparent"])
 def served(request, three_steps, tmp_path):
     network = {
         "snapshot": three_steps,
@@ -74,10 +74,16 @@ def test_a_films_command_makes_it_again_and_its_preview_meets_the_keyframes(serv
     assert len(list(ImageSequence.Iterator(Image.open(io.BytesIO(content))))) == 5
 
 
-@pytest.mark.parametrize(("cfg", "changes"), [("dcgan", {"drag": [0.5, 0.2]}), ("r3gan", {"trunc": 0.5}), ("ddpm", {})])
-def test_networks_without_styles(cfg, changes, tmp_path):
-    case = next(case for case in all_cases() if case.cfg == cfg)
-    with serving(run(**case.flags(case.data(tmp_path), tmp_path, precision="fp32")), tmp_path / "studio") as served:
+@pytest.mark.parametrize(
+    ("cfg", "changes"),
+    [
+        ("dcgan", {"drag": [0.5, 0.2]}),
+        pytest.param("r3gan", {"trunc": 0.5}, marks=SLOW),
+        pytest.param("ddpm", {}, marks=SLOW),
+    ],
+)
+def test_networks_without_styles(cfg, changes, trained, tmp_path):
+    with serving(trained(cfg), tmp_path / "studio") as served:
         about = served.studio.about()
         assert (about["styles"], about["latent"], about["truncation"]) == (0, cfg != "ddpm", cfg == "r3gan")
         spec = {"seed": 3, "label": next(iter(about["classes"]), None)}

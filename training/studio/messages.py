@@ -5,9 +5,11 @@ from typing import Annotated, Literal
 
 from dnnlib.options import Option
 from training.inference.edit.spec import PictureSpec, Record
-from training.inference.edit.work import Favourite, TimelineSpec
+from training.inference.edit.work import Favourite, LiveSpec, TimelineSpec
 from training.inference.options import Name
 from training.inference.project.options import Space
+
+Suffix = Literal["mp4", "webp", "gif"]
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,7 @@ class PagesWork(Record):
     picture: PictureSpec
     favourites: tuple[Favourite, ...]
     timeline: TimelineSpec
+    live: LiveSpec | None = None
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,13 @@ class AskFrame(AtSnapshot):
 @dataclass(frozen=True, kw_only=True)
 class AskFilm(AtSnapshot):
     timeline: TimelineSpec
-    suffix: Literal["mp4", "webp", "gif"] = "mp4"
+    suffix: Suffix = "mp4"
+
+
+@dataclass(frozen=True)
+class AskRecordedFilm(Record):
+    recording: str
+    suffix: Suffix = "mp4"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,3 +74,42 @@ class AskProjection(AtSnapshot):
     steps: Annotated[int, Option(low=1, high=100_000)] = 300
     space: Space = "w"
     label: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Look(AtSnapshot):
+    picture: PictureSpec
+    live: LiveSpec
+    afresh: bool = False  # fade to it, as to a scene
+
+
+@dataclass(frozen=True)
+class Signal(Record):
+    source: Name
+    value: Annotated[float, Option(low=0, high=1)]
+
+
+@dataclass(frozen=True)
+class Cue(Record):
+    """What a page says during a performance. Sound comes apart from this, as bytes."""
+
+    shown: bool = False  # a frame, so it can take another
+    look: Look | None = None
+    signal: Signal | None = None
+    microphone: Literal[0] | Annotated[int, Option(low=8000, high=384_000)] | None = None  # samples a second; 0 for off
+    record: bool | None = None
+
+
+@dataclass(frozen=True)
+class InProject(Record):
+    project: int
+
+
+@dataclass(frozen=True)
+class ProjectPicture(InProject):
+    name: Name
+
+
+@dataclass(frozen=True)
+class AskTraining(InProject):
+    minutes: Annotated[float, Option(low=0.25, high=7 * 24 * 60)]

@@ -72,6 +72,11 @@ class Networks:
     def newest(self) -> str:
         return next(reversed(self._own()), self.named(None))
 
+    def offered(self, snapshot: str | None) -> str:
+        """That one, or the newest if it has gone."""
+        is_there = snapshot and (snapshot in self._kept or snapshot in self._loaded or snapshot in self._own())
+        return snapshot if snapshot and is_there else self.newest()
+
     def named(self, snapshot: str | None) -> str:
         return snapshot or self._name_of(self._path.name, self._first.checksum)
 

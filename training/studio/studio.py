@@ -36,7 +36,10 @@ from training.networks.pretrained.perceptual import load_perceptual
 from training.studio import trash
 from training.studio.commands import film_command, picture_command
 from training.studio.jobs import Job
-from training.studio.messages import AskDirections, AskFilm, AskFrame, AskProjection, Sync
+from training.studio.live.frames import frame_of
+from training.studio.live.performance import Moment
+from training.studio.live.recording import read_moments, sound_of
+from training.studio.messages import AskDirections, AskFilm, AskFrame, AskProjection, AskRecordedFilm, Sync
 from training.studio.networks import Networks
 from training.studio.workspace import Workspace
 
@@ -58,7 +61,9 @@ class Studio:
     def sync(self, asked: Sync) -> dict[str, Any]:
         """Saves the page's work unless that has missed a change, and tells it what is new."""
         mine = asked.work
-        saved = mine is not None and self.space.change(lambda _: vars(mine), asked.revision)
+        saved = mine is not None and self.space.change(
+            lambda work: vars(mine) | {"live": mine.live or work.live}, asked.revision
+        )
         job = self.job and self.job.status()  # before the work, which has its result by the time that it is done
         revision, work = self.space.current
         return {
@@ -73,7 +78,7 @@ class Studio:
 
     def picture(self, snapshot: str | None, spec: PictureSpec) -> tuple[np.ndarray, str]:
         """Its pixels, and its command."""
-        self._check_known(spec)
+        self.check_known(spec)
         image = image_of(self.networks.at(snapshot), spec, self.space.directions, self.space.folder)
         if image.sum().isnan():
             raise SteadyGANError("The network draws values that are no numbers. Try an earlier snapshot.")
@@ -82,6 +87,9 @@ class Studio:
     def frame(self, asked: AskFrame) -> np.ndarray:
         film = self._previewed(asked.snapshot, asked.timeline)
         return film.draw([asked.frame % len(film)])[0]
+
+    def live_frame(self, moment: Moment) -> np.ndarray:
+        return frame_of(moment, self.networks, self.space)
 
     def add_directions(self, asked: AskDirections) -> None:
         G, space, snapshot = self._styled(asked.snapshot), self.space, self.networks.named(asked.snapshot)
@@ -92,7 +100,7 @@ class Studio:
             return
         if not asked.start or not asked.end:
             raise SteadyGANError("Mark at least one favourite that lacks the feature, and one that has it.")
-        self._check_known(*asked.start, *asked.end)
+        self.check_known(*asked.start, *asked.end)
         start, end = (
             torch.stack([pose_of(G, spec, space.directions, space.folder).point for spec in specs])
             for specs in (asked.start, asked.end)
@@ -101,7 +109,7 @@ class Studio:
 
     def project(self, asked: AskProjection, upload: bytes) -> None:
         G, space = self._styled(asked.snapshot), self.space
-        self._check_known(PictureSpec(label=asked.label))
+        self.check_known(PictureSpec(label=asked.label))
         label = None if asked.label is None else class_label(G, asked.label)
         try:
             target = fitted_target(upload, G.shape)
@@ -144,6 +152,27 @@ class Studio:
 
         self._start("film", len(film), work, asked.snapshot)
 
+    def render_recording(self, asked: AskRecordedFilm) -> None:
+        """Every frame, also those that the live picture skipped."""
+        space, shape = self.space, self.networks.first.shape
+        recording = next((each for each in space.work.recordings if each.file == asked.recording), None)
+        if recording is None:
+            raise SteadyGANError(f"The studio has no recording {asked.recording!r:.80}.")
+        path = file_within(space.folder, recording.file)
+        if not (count := sum(1 for _ in read_moments(path))):
+            raise SteadyGANError(f"{recording.file} holds no frame.")
+        check_video(Path(f"film.{asked.suffix}"), count, shape.width, shape.height)
+        sound = sound_of(path) if sound_of(path).is_file() and asked.suffix == "mp4" else None
+
+        def work(job: Job) -> str:
+            name = f"{space.unused('film')}.{asked.suffix}"
+            frames = (frame_of(moment, self.networks, space) for moment in job.counted(read_moments(path)))
+            write_video(space.folder / name, frames, count, recording.fps, sound)
+            space.change(lambda work: {"films": (*work.films, RenderedFilm(name, ""))})
+            return name
+
+        self._start("film", count, work, None)
+
     def empty_trash(self) -> None:
         with self._starting:
             self._check_idle()  # a job may need what would go
@@ -171,7 +200,7 @@ class Studio:
             raise SteadyGANError(f"The studio is busy with a {self.job.status()['kind']}. Wait, or cancel it.")
 
     def _film(self, snapshot: str | None, spec: TimelineSpec) -> Film:
-        self._check_known(*(keyframe.picture for keyframe in spec.keyframes))
+        self.check_known(*(keyframe.picture for keyframe in spec.keyframes))
         G = latent_sampler(self.networks.at(snapshot))
         return through_keyframes(
             G, timeline_of(G, spec, self.space.directions, self.space.folder).keyframes, spec.easing
@@ -182,7 +211,7 @@ class Studio:
             raise SteadyGANError("That needs a generator that has styles, and this has none.")
         return G
 
-    def _check_known(self, *specs: PictureSpec) -> None:
+    def check_known(self, *specs: PictureSpec) -> None:
         """A page names only files that the studio made. As a class, `--class` would also take a file or a URL."""
         projections = {None, *(each.styles for each in self.space.work.projections)}
         labels = {None, *self.networks.features()["classes"]}

@@ -1,15 +1,17 @@
 """Deleting, with a way back. What another entry still needs is never removed."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.files import remove
 from training.inference.edit.direction_files import write_directions
 from training.inference.edit.pose import file_within
 from training.inference.edit.spec import PictureSpec
-from training.inference.edit.work import Deleted, Work, read_work
+from training.inference.edit.work import Deleted, Recording, Work, read_work
+from training.studio.live.recording import read_moments, sound_of
 from training.studio.workspace import Workspace, chosen, snapshots_needed
 
 _OWN_DIRECTIONS = re.compile(r"(pca|sefa|direction)-\d+\.npz")
@@ -21,6 +23,7 @@ def delete(space: Workspace, entry: Deleted) -> None:
         "film": [each.file for each in work.films],
         "photograph": [each.styles for each in work.projections],
         "direction": list(space.directions),
+        "recording": [each.file for each in work.recordings],
     }
     if entry.name not in names[entry.kind]:
         raise SteadyGANError(f"The studio has no {entry.kind} {entry.name!r:.80}.")
@@ -38,8 +41,9 @@ def empty(space: Workspace) -> None:
     with space.lock:
         before = space.work
         films = tuple(each for each in before.films if Deleted("film", each.file) not in before.trash)
-        used = set(_in_use(space, replace(before, films=films)))
-        going = set(before.trash) - used
+        recordings = tuple(each for each in before.recordings if Deleted("recording", each.file) not in before.trash)
+        recorded = set(_recorded(space, recordings))
+        going = set(before.trash) - set(_in_use(space, replace(before, films=films))) - recorded
         projections = tuple(each for each in before.projections if Deleted("photograph", each.styles) not in going)
         left = {name: file for name, file in space.file_of.items() if Deleted("direction", name) not in going}
         # A file that its owner listed by hand is never rewritten, so it stays whole until all of it can go.
@@ -52,12 +56,13 @@ def empty(space: Workspace) -> None:
             write_directions(space.folder / file, {name: space.directions[name] for name in left if left[name] == file})
         fields: dict = {
             "films": films,
+            "recordings": recordings,
             "projections": projections,
             "directions": tuple(file for file in before.directions if file not in emptied),
             "origins": tuple(each for each in before.origins if each.file not in emptied),
             "trash": tuple(each for each in before.trash if each not in going),
         }
-        needed = snapshots_needed(replace(before, **fields)) | {before.snapshot}
+        needed = snapshots_needed(replace(before, **fields)) | {before.snapshot} | recorded
         space.change(lambda _: fields | {"generators": tuple(g for g in before.generators if g.snapshot in needed)})
         space.directions, space.file_of = {name: space.directions[name] for name in left}, left
         for file in _files(before) - _files(space.work):
@@ -67,6 +72,7 @@ def empty(space: Workspace) -> None:
 def _files(work: Work) -> set[str]:
     files = {*work.directions, *(each.file for each in work.generators)}
     files |= {file for each in work.projections for file in (each.styles, each.target)}
+    files |= {file for each in work.recordings for file in (each.file, str(sound_of(Path(each.file))))}
     return files | {file for each in work.films for file in (each.file, _timeline_of(each.file))}
 
 
@@ -84,6 +90,19 @@ def _in_use(space: Workspace, work: Work) -> Iterator[Deleted]:
             if read := {space.file_of.get(edit.direction) for picture in own for edit in picture.edits}:
                 idle = set(copy.directions) - read
                 yield from (Deleted("direction", name) for name, file in space.file_of.items() if file in idle)
+    yield from (Deleted("direction", each.name) for each in work.live.controls if each.target == "direction")
     for picture in pictures:
-        yield Deleted("photograph", picture.projection or "")
-        yield from (Deleted("direction", edit.direction) for edit in picture.edits)
+        yield from _used_by(picture)
+
+
+def _recorded(space: Workspace, recordings: Iterable[Recording]) -> Iterator[Deleted | str]:
+    """What their moments use, snapshots included."""
+    for recording in recordings:
+        if (path := file_within(space.folder, recording.file)).is_file():
+            for part in (part for moment in read_moments(path) for part in moment.parts):
+                yield from (part.snapshot, *_used_by(part.picture))
+
+
+def _used_by(picture: PictureSpec) -> Iterator[Deleted]:
+    yield Deleted("photograph", picture.projection or "")
+    yield from (Deleted("direction", edit.direction) for edit in picture.edits)

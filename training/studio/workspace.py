@@ -28,7 +28,7 @@ WORK_FILE = "studio.json"
 
 def chosen(work: Work) -> tuple[Any, ...]:
     """The entries that each hold a picture, and the snapshot at which it was chosen."""
-    return *work.favourites, *work.timeline.keyframes
+    return *work.favourites, *work.timeline.keyframes, *work.live.scenes
 
 
 def snapshots_needed(work: Work) -> set[str]:
@@ -85,7 +85,7 @@ class Workspace:
     def unused(self, kind: str) -> str:
         """A name such as film-003, with which no file here begins."""
         work = self.work  # a listed file that is missing may yet be put back
-        entries: tuple[Any, ...] = (*work.films,)
+        entries: tuple[Any, ...] = *work.films, *work.recordings
         listed = *work.directions, *(each.styles for each in work.projections), *(each.file for each in entries)
         taken = {name.partition(".")[0] for name in (*listed, *(path.name for path in self.folder.iterdir()))}
         return next(name for number in itertools.count(1) if (name := f"{kind}-{number:03d}") not in taken)
@@ -110,18 +110,14 @@ class Workspace:
         """An entry that names no snapshot gets the one with which it is drawn now."""
         if all(each.snapshot or each in spared for each in chosen(work)):
             return work
-        shown = newest = self._networks.newest()
-        with contextlib.suppress(MissingSnapshotError):
-            self._networks.load(work.snapshot or newest)
-            shown = work.snapshot or newest
+        newest, shown = self._networks.newest(), self._networks.offered(work.snapshot)
 
         def named(entries: Iterable[Any], snapshot: str | None) -> tuple[Any, ...]:
             return tuple(e if e.snapshot or e in spared else replace(e, snapshot=snapshot) for e in entries)
 
-        keyframes = named(work.timeline.keyframes, shown)
-        return replace(
-            work, favourites=named(work.favourites, newest), timeline=replace(work.timeline, keyframes=keyframes)
-        )
+        timeline = replace(work.timeline, keyframes=named(work.timeline.keyframes, shown))
+        live = replace(work.live, scenes=named(work.live.scenes, newest))
+        return replace(work, favourites=named(work.favourites, newest), timeline=timeline, live=live)
 
     def _keeping(self, work: Work, snapshots: Iterable[str]) -> Work:
         """Copies each generator that has no copy yet. The page tells of one that has gone already."""

@@ -15,11 +15,12 @@ from dnnlib.files import write_text
 from dnnlib.options import Option, explained
 from dnnlib.text import decode_text
 from training.inference.edit.spec import PictureSpec, Record
-from training.inference.options import Easing, Fps
+from training.inference.options import Easing, Fps, Name
 
 T = TypeVar("T")
 FORMAT = 1
 LARGEST_FILE = 1 << 24
+FASTEST = 10  # seeds a second, of a performance's wandering
 _adapter = functools.cache(pydantic.TypeAdapter)  # each takes milliseconds to build
 _KEPT = ("format", "seed", "seconds", "easing", "fps")  # written even at their defaults
 
@@ -42,6 +43,46 @@ class TimelineSpec(Record):
     keyframes: tuple[KeyframeSpec, ...] = ()
     easing: Easing = "spline"
     fps: Fps = 30
+
+
+Speed = Annotated[float, Option(low=0, high=FASTEST)]
+_Seconds = Annotated[float, Option(low=0, high=600)]
+_Value = Annotated[float, Option(low=-1000, high=1000)]
+
+
+@dataclass(frozen=True)
+class Control(Record):
+    """Lets a signal, which runs from 0 to 1, drive its target from `low` to `high`."""
+
+    source: Name  # as in "mic bass", "midi 1 cc 7", "midi 1 note 60" or "osc /fader"
+    target: Literal["speed", "truncation", "class", "direction", "scene"]
+    name: str = ""  # of the direction or the scene
+    low: _Value = 0.0
+    high: _Value = 1.0
+    smoothing: _Seconds = 0.0  # in which 63% of a change arrives
+
+
+@dataclass(frozen=True)
+class Scene(Record):
+    name: Name
+    picture: PictureSpec
+    speed: Speed = 0.0
+    snapshot: str | None = None
+
+
+@dataclass(frozen=True)
+class LiveSpec(Record):
+    speed: Speed = 0.25
+    fade: _Seconds = 2.0
+    fps: Fps = 30
+    controls: tuple[Control, ...] = ()
+    scenes: tuple[Scene, ...] = ()
+
+
+@dataclass(frozen=True)
+class Recording(Record):
+    file: str
+    fps: Fps
 
 
 @dataclass(frozen=True)
@@ -97,6 +138,8 @@ class Work(Record):
     directions: tuple[str, ...] = ()
     projections: tuple[Projection, ...] = ()
     films: tuple[RenderedFilm, ...] = ()
+    live: LiveSpec = LiveSpec()
+    recordings: tuple[Recording, ...] = ()
     origins: tuple[Origin, ...] = ()
     generators: tuple[KeptGenerator, ...] = ()
     trash: tuple[Deleted, ...] = ()
@@ -139,6 +182,10 @@ def write_work(path: Path, work: Work) -> None:
     if len(text.encode(errors="backslashreplace")) > LARGEST_FILE:
         raise SteadyGANError(f"The work is over {LARGEST_FILE >> 20} MiB. Remove some favourites or keyframes.")
     write_text(path, text + "\n")
+
+
+def json_line(record: Record) -> str:
+    return json.dumps(_without_defaults(record), separators=(",", ":")) + "\n"
 
 
 def _without_defaults(value: Any) -> Any:

@@ -1,6 +1,6 @@
 // Pages of seeds, and the favourites.
 
-import { $, button, element, fill, onNumber, range, same } from "./dom.js";
+import { $, button, element, fill, onNumber, range, same, tabs } from "./dom.js";
 import { call, connection, dismiss, network } from "./server.js";
 import { chosenTile, tile } from "./thumbnails.js";
 import { removeWithUndo } from "./trash.js";
@@ -12,14 +12,7 @@ const marks = new Map(); // a favourite, as JSON, to − or +
 let first = Math.min(work.picture.seed - (work.picture.seed % PER_PAGE), LAST_PAGE);
 let look = null; // what the seeds are drawn with
 
-export function openTab(name) {
-  for (const tab of document.querySelectorAll("#browse [role=tab]")) {
-    tab.ariaSelected = tab.dataset.tab === name;
-    $(tab.dataset.tab).hidden = tab.dataset.tab !== name;
-  }
-  refresh();
-}
-for (const tab of document.querySelectorAll("#browse [role=tab]")) tab.onclick = () => openTab(tab.dataset.tab);
+export const openTab = tabs($("browse"));
 
 function turnTo(seed) {
   $("first-seed").value = first = Math.max(0, Math.min(seed, LAST_PAGE));

@@ -30,6 +30,20 @@ export function onNumber(input, use) {
   input.onchange = () => input.reportValidity() && use(input.valueAsNumber);
 }
 
+// Gives the function that opens a tab by its name.
+export function tabs(card) {
+  const all = [...card.querySelectorAll("[role=tab]")];
+  const open = (name) => {
+    for (const tab of all) {
+      tab.ariaSelected = tab.dataset.tab === name;
+      $(tab.dataset.tab).hidden = tab.dataset.tab !== name;
+    }
+    document.dispatchEvent(new Event("tab"));
+  };
+  for (const tab of all) tab.onclick = () => open(tab.dataset.tab);
+  return open;
+}
+
 export async function copy(text, source) {
   await navigator.clipboard.writeText(text);
   source.textContent = "Copied";

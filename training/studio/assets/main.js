@@ -11,6 +11,6 @@ $("name").textContent = network.name;
 document.title = `${network.name} · SteadyGAN`;
 document.body.style.setProperty("--aspect", `${network.width} / ${network.height}`);
 
-const parts = ["stage", "browse", "controls", network.styles && "photos", ...(network.latent ? ["timeline", "player"] : [])];
+const parts = ["stage", "browse", "controls", network.styles && "photos", ...(network.latent ? ["timeline", "player", "live"] : [])];
 await Promise.all(parts.filter(Boolean).map((name) => import(`./${name}.js`)));
 refresh();

@@ -3,7 +3,7 @@
 import { openTab } from "./browse.js";
 import { $, element, fill } from "./dom.js";
 import { followJobs } from "./jobs.js";
-import { call, connection, dismiss, network, pngAddress } from "./server.js";
+import { call, connection, dismiss, network, pngAddress, withQuery } from "./server.js";
 import { chosenTile } from "./thumbnails.js";
 import { deleteButton } from "./trash.js";
 import { isDeleted, showChosen, snapshotFor, syncSoon, unchanged, watch, work } from "./work.js";
@@ -25,7 +25,7 @@ async function project(file) {
     label: work.picture.label,
     snapshot: snapshotFor(),
   };
-  await call(`project?${new URLSearchParams({ asked: JSON.stringify(asked) })}`, new Blob([content]));
+  await call(withQuery("project", asked), new Blob([content]));
   preview.hidden = true;
   syncSoon();
 }

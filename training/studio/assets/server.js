@@ -2,7 +2,9 @@
 
 import { $ } from "./dom.js";
 
-const KEPT = "Your changes are kept in this browser, and are saved when you open the address that it prints.";
+const KEPT = $("saved")
+  ? "Your changes are kept in this browser, and are saved when you open the address that it prints."
+  : "A run goes on meanwhile.";
 export const PAGE = crypto.randomUUID();
 export const connection = { number: 0 }; // rises with each return, so that what failed meanwhile is drawn again
 
@@ -28,6 +30,7 @@ export async function call(path, body) {
 }
 
 export const callForJson = async (path, body) => JSON.parse(textOf((await call(path, body)).bytes));
+export const withQuery = (path, asked) => `${path}?${new URLSearchParams({ asked: JSON.stringify(asked) })}`;
 export const pngAddress = ({ bytes }) => URL.createObjectURL(new Blob([bytes], { type: "image/png" }));
 
 function offline(text) {

@@ -1,6 +1,7 @@
 // The live picture, dragging it, and its buttons.
 
 import { $, copy, element, same } from "./dom.js";
+import { paintOn } from "./link.js";
 import { PAGE, call, connection, network, pngAddress, report } from "./server.js";
 import { canUndo, change, changePicture, remember, snapshotFor, status, titleOf, undo, watch, work } from "./work.js";
 
@@ -9,22 +10,27 @@ const image = $("picture");
 let drawn = null;
 let busy = false;
 let lentAt = null; // the picture when the timeline borrowed the stage
+let wandered = null; // during a performance, the drag that it has reached
 
-export function paint({ bytes, width }) {
-  const pixels = new ImageData(new Uint8ClampedArray(bytes), width);
-  if (image.width !== width || image.height !== pixels.height) Object.assign(image, { width, height: pixels.height });
-  image.getContext("2d").putImageData(pixels, 0, 0);
+export const paint = ({ bytes, width }) => paintOn(image, new ImageData(new Uint8ClampedArray(bytes), width));
+export const showFrame = (pixels) => isLent() || paintOn(image, pixels);
+export const pictureNow = () => (wandered ? { ...work.picture, drag: wandered } : work.picture);
+
+export function perform(drag) {
+  if (drag && !wandered) $("command").textContent = "A live frame. Stop the performance to get the picture's command.";
+  [wandered, drawn] = [drag, null];
+  draw();
 }
 
 // One request at a time, always for the newest state. Those between are never sent.
 async function draw() {
   if (busy) return;
   busy = true;
-  for (let asked; !isLent() && !same(drawn, (asked = [work.picture, snapshotFor(), connection.number])); ) {
+  for (let asked; !isLent() && !wandered && !same(drawn, (asked = [work.picture, snapshotFor(), connection.number])); ) {
     drawn = asked;
     try {
       const reply = await call("picture", { picture: asked[0], snapshot: asked[1], page: PAGE });
-      if (reply && !isLent()) {
+      if (reply && !isLent() && !wandered) {
         paint(reply);
         $("command").textContent = reply.command;
       }
@@ -51,8 +57,8 @@ export function giveBack() {
   draw();
 }
 
-const favouriteNow = () => ({ picture: work.picture, snapshot: snapshotFor() });
-const isCurrent = (each) => same(each.picture, work.picture) && (each.snapshot ?? status.newest) === snapshotFor();
+const favouriteNow = () => ({ picture: pictureNow(), snapshot: snapshotFor() });
+const isCurrent = (each) => same(each.picture, pictureNow()) && (each.snapshot ?? status.newest) === snapshotFor();
 
 $("favourite").onclick = () => {
   giveBack();

@@ -3,7 +3,7 @@
 import { $, button, copy, element, fill, onNumber, setValue } from "./dom.js";
 import { followJobs } from "./jobs.js";
 import { call, connection, dismiss } from "./server.js";
-import { giveBack } from "./stage.js";
+import { giveBack, pictureNow } from "./stage.js";
 import { chosenTile } from "./thumbnails.js";
 import { deleteButton, offerUndo, removeWithUndo } from "./trash.js";
 import { change, filmSnapshot, isDeleted, snapshotFor, syncSoon, titleOf, watch, work } from "./work.js";
@@ -13,7 +13,7 @@ const set = (fields) => change({ timeline: { ...work.timeline, ...fields } });
 $("add-keyframe").onclick = () => {
   giveBack();
   const { keyframes } = work.timeline;
-  const added = { picture: work.picture, seconds: keyframes.at(-1)?.seconds ?? 2, snapshot: snapshotFor() };
+  const added = { picture: pictureNow(), seconds: keyframes.at(-1)?.seconds ?? 2, snapshot: snapshotFor() };
   // A film has one generator, so the picture stops following the training.
   change({ snapshot: added.snapshot, timeline: { ...work.timeline, keyframes: [...keyframes, added] } });
 };
@@ -60,8 +60,8 @@ function filmNode({ file, command }, isNewest) {
     "div", { className: "row film" },
     player,
     element("a", { href: src, download: file }, `Download ${file}`),
-    element("code", {}, command),
-    button("Copy", `Copy the command of ${file}`, (event) => copy(command, event.target)),
+    command && element("code", {}, command),
+    command && button("Copy", `Copy the command of ${file}`, (event) => copy(command, event.target)),
     deleteButton("film", file),
   );
 }

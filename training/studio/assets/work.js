@@ -4,22 +4,22 @@ import { $, same } from "./dom.js";
 import { merged } from "./merge.js";
 import { PAGE, callForJson, network, report } from "./server.js";
 
-const OWN = ["snapshot", "picture", "favourites", "timeline"];
+const OWN = ["snapshot", "picture", "favourites", "timeline", "live"];
 const STASH = `steadygan:${network.id}:`;
 const own = (all) => Object.fromEntries(OWN.map((key) => [key, all[key]]));
 
 // Values in `work` are replaced, and never changed in place.
 export const work = {};
-export const status = { directions: [], snapshots: [], newest: null, job: null };
+export const status = { directions: [], snapshots: [], newest: null, job: null, revision: -1 };
 const watchers = [];
 const history = [];
 let saved = null;
-let revision = -1;
 let wake = () => {};
 
 export const watch = (update) => watchers.push(update);
 export const refresh = () => watchers.forEach((update) => update());
 export const syncSoon = () => wake();
+document.addEventListener("tab", refresh);
 const isSaved = () => same(own(work), own(saved));
 
 export function change(fields) {
@@ -80,11 +80,10 @@ function stash() {
 
 async function sync() {
   const sent = saved && !isSaved() ? own(work) : null;
-  const { saved: wasSaved, work: theirs, revision: newest, ...rest } = await callForJson("sync", { revision, work: sent });
+  const { saved: wasSaved, work: theirs, ...rest } = await callForJson("sync", { revision: status.revision, work: sent });
   Object.assign(status, rest);
   if (theirs) Object.assign(work, theirs, saved && merged(wasSaved ? sent : saved, own(work), theirs));
   saved = theirs ?? saved;
-  revision = newest;
 }
 
 export async function start() {

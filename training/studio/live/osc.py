@@ -1,0 +1,55 @@
+"""Open Sound Control over UDP, as signals from 0 to 1."""
+
+import asyncio
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from pythonosc.osc_bundle import OscBundle
+from pythonosc.osc_message import OscMessage, ParseError
+
+LONGEST_ADDRESS = 180
+_MOST_VALUES = 16  # of one message
+_BUNDLE_HEAD = 16  # its mark and its time
+
+
+class Receiver(asyncio.DatagramProtocol):
+    def __init__(self, hear: Callable[[str, float], None], tell: Callable[[str], None]) -> None:
+        self._hear, self._tell = hear, tell
+
+    def datagram_received(self, data: bytes, addr: Any) -> None:
+        try:
+            messages = list(_messages(data))
+        except (ParseError, ValueError, RecursionError):
+            self._tell(f"A malformed OSC packet from {addr[0]} was ignored.")
+            return
+        for message in messages:
+            self._take(message.address, message.params)
+
+    def _take(self, address: str, values: list[Any]) -> None:
+        if not values:  # a button that only says that it was pressed
+            self._hear(f"osc {address}", 1)
+            self._hear(f"osc {address}", 0)
+        elif not any(isinstance(value, int | float) and math.isfinite(value) for value in values):
+            self._tell(f"The OSC message {address} holds no number, and was ignored.")
+        for index, value in enumerate(values[:_MOST_VALUES]):
+            if isinstance(value, int | float) and math.isfinite(value):
+                if not 0 <= value <= 1:
+                    self._tell(f"OSC values run from 0 to 1, and {address} sends others. They count as 0 or 1.")
+                self._hear(f"osc {address} {index + 1}" if index else f"osc {address}", min(max(float(value), 0), 1))
+
+
+def _messages(packet: bytes) -> Iterator[OscMessage]:
+    """Bundles are opened here, since python-osc never ends on one that gives a negative size."""
+    if not OscBundle.dgram_is_bundle(packet):
+        message = OscMessage(packet)
+        if not message.address.startswith("/") or len(message.address) > LONGEST_ADDRESS:
+            raise ValueError("no address")
+        yield message
+        return
+    at = _BUNDLE_HEAD
+    while at != len(packet):
+        start, at = at + 4, at + 4 + int.from_bytes(packet[at : at + 4])
+        if at > len(packet):
+            raise ValueError("cut short")
+        yield from _messages(packet[start:at])
