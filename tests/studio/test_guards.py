@@ -139,6 +139,8 @@ def test_a_file_that_cannot_be_read_is_left_as_it_is(content, reason, plain, tmp
 def test_the_manuals_example_is_a_studios_file():
     example = re.search(r"```json\n(.*?)```", (ROOT / "docs" / "studio.md").read_text(encoding="utf-8"), re.DOTALL)[1]
     assert work.parsed(work.Work, example).timeline.keyframes[0].picture.edits[0].amount == 2
+    example = re.search(r"```json\n(.*?)```", (ROOT / "docs" / "live.md").read_text(encoding="utf-8"), re.DOTALL)[1]
+    assert work.parsed(work.Work, example).live.controls[1].name == "Night"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -49,6 +49,7 @@ function start() {
     frames += 1;
     showFrame(pixels);
   };
+  for (const video of document.querySelectorAll("video")) video.pause(); // it would take the generator's time
   link ??= connect({ onOpen, onStatus, onFrame });
   refresh();
 }
