@@ -2,6 +2,7 @@
 
 import { $, button, element, fill, onNumber, range, same, tabs } from "./dom.js";
 import { call, connection, dismiss, network } from "./server.js";
+import { isPerforming } from "./stage.js";
 import { chosenTile, tile } from "./thumbnails.js";
 import { removeWithUndo } from "./trash.js";
 import { change, refresh, showPicture, snapshotFor, status, syncSoon, unchanged, watch, work } from "./work.js";
@@ -35,12 +36,12 @@ function seedTile(seed) {
   return tile(unchanged({ ...look, seed, projection: null }), look.snapshot, `Seed ${seed}`, pick, mix);
 }
 
-// The seeds wait until a slider rests, since each of them would hold up the live picture.
+// The seeds wait until a slider rests or a performance ends, since each of them would hold up the live picture.
 let resting = null;
 function settleLook() {
   const wanted = { label: work.picture.label, trunc: work.picture.trunc, snapshot: snapshotFor() };
   look ??= wanted;
-  if (same(wanted, resting?.wanted ?? look)) return;
+  if (isPerforming() || same(wanted, resting?.wanted ?? look)) return;
   clearTimeout(resting?.timer);
   const settle = () => {
     [look, resting] = [wanted, null];

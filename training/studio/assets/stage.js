@@ -14,6 +14,7 @@ let wandered = null; // during a performance, the drag that it has reached
 
 export const paint = ({ bytes, width }) => paintOn(image, new ImageData(new Uint8ClampedArray(bytes), width));
 export const showFrame = (pixels) => isLent() || paintOn(image, pixels);
+export const isPerforming = () => wandered !== null;
 export const pictureNow = () => (wandered ? { ...work.picture, drag: wandered } : work.picture);
 
 export function perform(drag) {
