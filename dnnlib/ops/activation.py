@@ -1,17 +1,39 @@
-"""Scale, noise, bias, leaky ReLU and clamp as one step that makes a single new tensor."""
+"""What comes between two convolutions: scale, noise, bias, leaky ReLU and clamp, and the steps that fuse with them."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from dnnlib.ops import fir
+from dnnlib.ops.conv import conv2d, mix_channels
 from dnnlib.ops.fused import activation as fused
-from dnnlib.ops.modes import is_eager_cpu, wants_fused_kernels, wants_stock_ops, wants_weight_gradients
+from dnnlib.ops.modes import channels_last, is_eager_cpu, wants_fused_kernels, wants_stock_ops, wants_weight_gradients
 
 SLOPE = 0.2
 GAIN = math.sqrt(2)  # keeps the variance; callers fold it into their weights and biases
+
+
+class Readers(NamedTuple):
+    """What is made of a layer's result."""
+
+    dtype: torch.dtype | None  # of its maps; None if nothing reads them
+    style: Tensor | None = None  # [N, C], by which they are multiplied
+    to_colours: Tensor | None = None  # [colours, N, C]
+    colour_bias: Any = None  # [colours]
+
+    def read(self, y: Tensor) -> tuple[Any, Any]:
+        """The maps, and the colours [N, colours, H, W]. What is not asked for is None."""
+        maps = colours = None
+        if self.dtype:
+            maps = y.to(self.dtype)
+            maps = maps if self.style is None else maps * self.style.to(self.dtype)[:, :, None, None]
+        if self.to_colours is not None:
+            matrices = self.to_colours.permute(1, 2, 0).to(y.dtype)
+            colours = mix_channels(y, matrices, self.colour_bias.to(y.dtype)).to(self.to_colours.dtype)
+        return maps, colours
 
 
 def activate(
@@ -27,23 +49,64 @@ def activate(
 
     A clamp of 0 is none. `overwrite` promises that nothing reads x again, not even a backward pass.
     """
-    if wants_stock_ops():
-        x = x if scale is None else x * scale
-        x = x if noise is None else x + noise
-        y = F.leaky_relu(x if bias is None else x + bias.view(-1, 1, 1), SLOPE)
-        return y.clamp(-clamp, clamp) if clamp else y
+    if wants_fused_kernels() and scale is None and noise is None:
+        return fused.activate(fused.Operands(x, bias=bias), clamp, x.dtype)[0]
+    if not wants_stock_ops():
+        return _Activate.apply(x, scale, noise, bias, clamp, overwrite and is_eager_cpu(x))
+    x = x if scale is None else x * scale
+    x = x if noise is None else x + noise
+    y = F.leaky_relu(x if bias is None else x + bias.view(-1, 1, 1), SLOPE)
+    return y.clamp(-clamp, clamp) if clamp else y
+
+
+def activate_styled(
+    x: Tensor,
+    scale: Tensor,
+    noise: Tensor | None,
+    strength: Tensor,
+    bias: Tensor,
+    clamp: float,
+    readers: Readers,
+    blurs: bool,
+) -> tuple[Any, Any]:
+    """What the readers make of `activate`, with scale [N, C], and the noise times its strength.
+
+    With `blurs`, x comes from a doubling convolution, and is filtered first.
+    """
     if wants_fused_kernels():
-        return _fused(x, scale, noise, bias, clamp)
-    return _Activate.apply(x, scale, noise, bias, clamp, overwrite and is_eager_cpu(x))
+        operands = fused.Operands(x, scale, bias=bias, style=readers.style, to_colours=readers.to_colours)
+        if noise is not None:
+            operands = operands._replace(planes=noise.expand(len(x), -1, -1, -1), spread=strength.expand(1, len(bias)))
+        maps, colours = fused.activate(operands, clamp, readers.dtype, blur="before" if blurs else "none")
+        return maps, None if colours is None else colours + readers.colour_bias[:, None, None]
+    x = fir.blur(x, padding=1, gain=4) if blurs else x
+    added = None if noise is None else (noise * strength).to(x.dtype)
+    return readers.read(activate(x, bias.to(x.dtype), clamp, scale=scale.to(x.dtype)[:, :, None, None], noise=added))
 
 
-def _fused(x: Tensor, scale: Tensor | None, noise: Tensor | None, bias: Tensor | None, clamp: float) -> Tensor:
-    operands = fused.Operands(x, bias=bias)
-    if scale is not None:
-        operands = operands._replace(x=x.expand(len(scale), -1, -1, -1), scale=scale.flatten(1))
-    if noise is not None:
-        operands = operands._replace(planes=noise.expand(len(operands.x), -1, -1, -1), spread=x.new_ones(1, x.shape[1]))
-    return fused.activate(operands, clamp, x.dtype)[0]
+def convolve_and_activate(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    stride: int,
+    clamp: float,
+    dtype: torch.dtype,
+    *,
+    blurs: bool,
+    residual: Tensor | None,
+) -> Tensor:
+    """The result in `dtype`: filtered for a convolution of stride 2 if it `blurs`, or else plus any residual."""
+    kernel = weight.shape[2]
+    padding = kernel // 2 if stride == 1 else 0
+    if not wants_fused_kernels():
+        x = channels_last(x).to(dtype) if kernel == 1 else x
+        y = activate(conv2d(x, weight.to(x.dtype), bias.to(x.dtype), stride, padding), clamp=clamp, overwrite=True)
+        return (fir.blur(y, padding=2) if blurs else y if residual is None else y + residual).to(dtype)
+    if kernel == 1:  # it reads a picture, which the kernel does itself
+        operands = fused.Operands(planes=x, spread=weight.flatten(1).T, bias=bias)
+    else:
+        operands = fused.Operands(conv2d(x, weight, None, stride, padding), bias=bias)
+    return fused.activate(operands, clamp, dtype, blur="after" if blurs else "none", residual=residual)[0]
 
 
 class _Activate(torch.autograd.Function):

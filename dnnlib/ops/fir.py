@@ -28,6 +28,19 @@ def double(x: Tensor) -> Tensor:
     return fused.double(x) if wants_fused_kernels() else _filter(x, 2, 1, True, 4.0)
 
 
+def with_halved(x: Tensor) -> tuple[Tensor, Tensor]:
+    """x and `halve(x)`, for a residual block."""
+    return fused.with_halved(x) if wants_fused_kernels() else (x, halve(x))
+
+
+def add_doubled(detail: Tensor, picture: Tensor) -> Tensor:
+    """For the few channels of a picture."""
+    if not wants_fused_kernels():
+        return double(picture) + detail
+    # As planes of one channel, so that channels-last is planar.
+    return fused.double(picture.flatten(0, 1)[:, None], detail.flatten(0, 1)[:, None]).view(detail.shape)
+
+
 def _filter(x: Tensor, stride: int, padding: int, transposed: bool, gain: float) -> Tensor:
     return (_convolve if wants_stock_ops() else _Filter.apply)(x, stride, padding, transposed, gain)
 

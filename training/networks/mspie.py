@@ -11,15 +11,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.ops import fir
 from dnnlib.ops.conv import conv2d
-from dnnlib.ops.modes import channels_last
 from dnnlib.randomness import generator
 from dnnlib.settings import setting
 from training.data.shape import SMALLEST_GRID_SIDE, DataShape
 from training.engine.limits import MAX_SIDE
-from training.networks.interfaces import FeatureLayer, LatentSampler, NoiseInput, SamplingOptions
-from training.networks.layers import minibatch_stddev
+from training.networks.interfaces import FeatureLayer, LatentSampler, SamplingOptions
 from training.networks.stylegan2.discriminator import Discriminator, DiscriminatorConfig, Head
 from training.networks.stylegan2.generator import Generator, GeneratorConfig, StyledConv, Synthesis
 from training.networks.stylegan2.layers import Level
@@ -131,7 +128,7 @@ class EncodedSynthesis(Synthesis):
         del first.const
         first.conv1 = first.convs[0] = StyledConv(config, self.encoding.channels, first.level, doubles=False)
         for below, block in zip(self.blocks, self.blocks[1:], strict=False):
-            block.conv0 = block.convs[0] = ConvThenDouble(config, below.level.channels, block.level, doubles=True)
+            block.conv0 = block.convs[0] = ConvThenDouble(config, below.level.channels, block.level, doubles=False)
         for block in self.blocks:
             for conv in block.convs:
                 del conv.noise_const  # it would fit one size only
@@ -142,18 +139,8 @@ class EncodedSynthesis(Synthesis):
         view.noise_sizes = [rows * columns * 4**index for index, block in enumerate(self.blocks) for _ in block.convs]
         return view
 
-    def forward(self, ws: Tensor, noise: NoiseInput = "none") -> Tensor:
-        """ws: [N, num_ws, w_dim]; noise: "none", or N(0, 1) values [N, sum(noise_sizes)]."""
-        maps = noise.split(self.noise_sizes, 1) if isinstance(noise, Tensor) else [noise] * len(self.noise_sizes)
-        x, images, layer = channels_last(self.encoding(*self.grid, like=ws)), None, 0
-        for block in self.blocks:
-            x = x.to(self.low_dtype if block.level.low_precision and self.low_dtype else ws.dtype)
-            for conv in block.convs:
-                x, layer = conv(x, ws[:, layer], maps[layer]), layer + 1
-            colours = block.torgb(x, ws[:, layer])
-            images = colours if images is None else colours + fir.double(images)
-        assert images is not None
-        return images
+    def start(self, ws: Tensor) -> Tensor:
+        return self.encoding(*self.grid, like=ws)
 
 
 class EncodedGenerator(Generator):
@@ -189,8 +176,8 @@ def quadrant_means(x: Tensor) -> Tensor:
 
 
 class PooledHead(Head):
-    def forward(self, x: Tensor) -> Tensor:
-        return self.out(self.fc(quadrant_means(self.conv(minibatch_stddev(x, self.group))).flatten(1)))
+    def features(self, x: Tensor) -> Tensor:
+        return quadrant_means(x).flatten(1)
 
 
 class PooledDiscriminator(Discriminator):

@@ -45,7 +45,7 @@ def cases(count: int = 2, channels: int = 80, height: int = 6, width: int = 18) 
     return [
         Case("blur", lambda x: [fir.blur(x, 1, 4.0)], [larger]),
         Case("doubling", _doubled, [maps, (count, channels, 2 * height, 2 * width)]),
-        Case("halving", _with_halved, [even]),
+        Case("halving", fir.with_halved, [even]),
         Case("doubling layer", partial(_layer, "before"), [larger], styled),
         Case("layer with toRGB", partial(_layer, "none"), [maps], [*styled, (3, *each)]),
         Case("activation and blur", lambda x, b: _layer("after", x, bias=b), [maps], [bias]),
@@ -71,10 +71,6 @@ def filtered_cases(count: int = 2, channels: int = 10, height: int = 30, width: 
 
 def _doubled(x: Tensor, addend: Tensor) -> list[Tensor]:
     return [fused_fir.double(x, addend) if wants_fused_kernels() else fir.double(x) + addend]
-
-
-def _with_halved(x: Tensor) -> Sequence[Tensor]:
-    return fused_fir.with_halved(x) if wants_fused_kernels() else (x, fir.halve(x))
 
 
 def _layer(

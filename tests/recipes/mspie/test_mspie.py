@@ -11,6 +11,7 @@ from PIL import Image
 
 from dnnlib.devices import Placement
 from dnnlib.errors import SteadyGANError
+from dnnlib.ops.activation import Readers
 from dnnlib.randomness import Draws
 from dnnlib.settings import build
 from tests.recipes.mspie.tiny import CASES
@@ -137,7 +138,9 @@ def test_the_generator_convolves_and_then_doubles_bilinearly():
     weight = layer.weight * layer.affine(w)[:, :, None, None]
     weight = weight / weight.flatten(1).norm(dim=1)[:, None, None, None]
     doubled = F.interpolate(F.conv2d(x, weight, padding=1), scale_factor=2, mode="bilinear", align_corners=True)
-    torch.testing.assert_close(layer(x, w, "none"), F.leaky_relu(doubled, 0.2) * math.sqrt(2))
+    styles = layer.affine(w)
+    maps, _ = layer(x * styles[:, :, None, None], styles, "none", layer.noise_strength, layer.bias, Readers(x.dtype))
+    torch.testing.assert_close(maps, F.leaky_relu(doubled, 0.2) * math.sqrt(2))
 
 
 @pytest.mark.parametrize("encoding", ["constant", "coordinates", "resized-sinusoids", "sinusoids"])

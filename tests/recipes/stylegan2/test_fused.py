@@ -1,5 +1,7 @@
 """Whole phases on the fused kernels, against the stock ops."""
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -74,8 +76,9 @@ def test_gradients_of_a_larger_network(tmp_path, monkeypatch, name):
         ("Gmain", {"set": {"generator.clamp": 0.5, "discriminator.clamp": 0.5}}),
         ("Dreg", {"freezed": 2, "set": {"discriminator.architecture": "orig", "discriminator.clamp": 0}}),
         ("Greg", {"cfg": "mspie"}),
+        ("Greg", {"set": {"generator.connections": "resnet"}}),
     ],
-    ids=["clamped", "frozen", "mspie"],
+    ids=["clamped", "frozen", "mspie", "resnet"],
 )
 def test_other_networks(tmp_path, monkeypatch, name, options, device):
     data = make_zip(tmp_path / "a.zip", count=4, size=(8, 8) if "cfg" not in options else (16, 16), channels=1)
@@ -86,5 +89,7 @@ def test_other_networks(tmp_path, monkeypatch, name, options, device):
 @pytest.mark.parametrize("name", ["Greg", "Dreg"])
 def test_compiled_rounds_use_the_kernels_too(capsys, tmp_path, monkeypatch, name, device):
     round_ = first_round(make_zip(tmp_path / "a.zip", count=4, size=(8, 8), channels=1), name, device, "fp64", 1)
+    if (name, device) == ("Greg", "cpu"):  # its trace is the point; g++ would take a minute over it
+        monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
     assert_fused_is_stock(round_, 1e-9, monkeypatch, CompiledRounds())
     assert not capsys.readouterr().err

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,15 +11,15 @@ from torch import Tensor, nn
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.ops import fir
-from dnnlib.ops.activation import GAIN, activate
+from dnnlib.ops.activation import GAIN, convolve_and_activate
 from dnnlib.ops.conv import conv2d
 from dnnlib.ops.modes import channels_last, wants_fused_kernels
+from dnnlib.ops.weights import scaled
 from dnnlib.randomness import Key
 from dnnlib.settings import setting
 from training.data.shape import DataShape
 from training.engine.limits import MAX_CHANNELS, MAX_LAYERS
 from training.networks.layers import minibatch_stddev
-from training.networks.stylegan2.fused import discriminate
 from training.networks.stylegan2.layers import (
     BRANCH_GAIN,
     MOST_DOUBLINGS,
@@ -47,26 +47,35 @@ class DiscriminatorConfig:
     doublings: int | None = setting(None, low=1, high=MOST_DOUBLINGS, shape=True)  # None: as the size suggests
 
 
+Weights = dict[Tensor, Tensor]  # from each parameter to its value with its gain, in the type in which it is used
+
+
 class Conv(nn.Module):
-    """Convolution, bias and activation; if it halves the size, it filters first."""
+    """Convolution, bias and activation. One that `blurs` filters its result for the next, which `halves` the size."""
 
     def __init__(
-        self, inputs: int, outputs: int, kernel: int, clamp: float, *, halves: bool = False, gain: float = 1.0
+        self,
+        inputs: int,
+        outputs: int,
+        kernel: int,
+        clamp: float,
+        *,
+        blurs: bool = False,
+        halves: bool = False,
+        gain: float = 1.0,
     ) -> None:
         super().__init__()
         self.weight = conv_weight(inputs, outputs, kernel)
         self.bias = nn.Parameter(torch.zeros(outputs))
-        self.halves, self.padding = halves, kernel // 2
+        self.blurs, self.stride = blurs, 2 if halves else 1
         self.clamp, self.bias_gain = clamp * gain, GAIN * gain
         self.weight_gain = self.bias_gain / math.sqrt(inputs * kernel * kernel)
 
-    def forward(self, x: Tensor) -> Tensor:
-        weight, bias = (self.weight * self.weight_gain).to(x.dtype), (self.bias * self.bias_gain).to(x.dtype)
-        if self.halves:
-            x = conv2d(fir.blur(x, padding=2), weight, bias, stride=2)
-        else:
-            x = conv2d(x, weight, bias, padding=self.padding)
-        return activate(x, clamp=self.clamp, overwrite=True)
+    def forward(self, x: Tensor, weights: Weights, dtype: torch.dtype, residual: Tensor | None = None) -> Tensor:
+        weight, bias = weights[self.weight], weights[self.bias]
+        return convolve_and_activate(
+            x, weight, bias, self.stride, self.clamp, dtype, blurs=self.blurs, residual=residual
+        )
 
 
 class Shortcut(nn.Module):
@@ -74,9 +83,6 @@ class Shortcut(nn.Module):
         super().__init__()
         self.weight = conv_weight(inputs, outputs, 1)
         self.weight_gain = BRANCH_GAIN / math.sqrt(inputs)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return conv2d(fir.halve(x), (self.weight * self.weight_gain).to(x.dtype))
 
 
 class Block(nn.Module):
@@ -87,16 +93,19 @@ class Block(nn.Module):
         residual = config.architecture == "resnet"
         self.level = level
         self.fromrgb = Conv(image_channels, level.channels, 1, config.clamp) if image_channels else None
-        self.conv0 = Conv(level.channels, level.channels, 3, config.clamp)
+        self.conv0 = Conv(level.channels, level.channels, 3, config.clamp, blurs=True)
         gain = BRANCH_GAIN if residual else 1.0
         self.conv1 = Conv(level.channels, below.channels, 3, config.clamp, halves=True, gain=gain)
         self.skip = Shortcut(level.channels, below.channels) if residual else None
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, weights: Weights, dtype: torch.dtype, next_dtype: torch.dtype) -> Tensor:
         if self.fromrgb is not None:
-            x = self.fromrgb(x)
-        y = self.conv1(self.conv0(x))
-        return y if self.skip is None else y + self.skip(x)
+            x = self.fromrgb(x, weights, dtype)
+        shortcut = None
+        if self.skip is not None:
+            x, halved = fir.with_halved(x)
+            shortcut = conv2d(halved, weights[self.skip.weight])
+        return self.conv1(self.conv0(x, weights, dtype), weights, next_dtype, shortcut)
 
 
 class Head(nn.Module):
@@ -112,8 +121,11 @@ class Head(nn.Module):
         self.fc = Dense(level.channels * level.height * level.width, level.channels, activated=True)
         self.out = Dense(level.channels, outputs)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.out(self.fc(self.conv(self._with_deviations(x)).flatten(1)))
+    def forward(self, x: Tensor, weights: Weights) -> Tensor:
+        return self.out(self.fc(self.features(self.conv(self._with_deviations(x), weights, x.dtype))))
+
+    def features(self, x: Tensor) -> Tensor:
+        return x.flatten(1)
 
     def _with_deviations(self, x: Tensor) -> Tensor:
         """One further channel for each equal part of the channels."""
@@ -150,25 +162,37 @@ class Discriminator(nn.Module):
 
     def forward(self, images: Tensor, labels: Tensor | None = None) -> Tensor:
         """One logit per picture: [N]."""
-        return self._logits(self._maps(images), labels)
+        return self.of_each([images], [labels])[0]
 
-    def of_each(self, images: Sequence[Tensor], labels: Sequence[Tensor]) -> list[Tensor]:
+    def of_each(self, images: Sequence[Tensor], labels: Sequence[Tensor | None]) -> list[Tensor]:
         """The logits of several batches. Only the head couples samples, so a GPU takes them together up to there."""
-        if not wants_fused_kernels():
-            return [self(*batch) for batch in zip(images, labels, strict=True)]
-        maps = self._maps(torch.cat(list(images))).split([len(batch) for batch in images])
-        return [self._logits(*batch) for batch in zip(maps, labels, strict=True)]
+        wide = images[0].dtype
+        dtypes = [*(block.level.dtype(self.low_dtype, wide) for block in self.blocks), wide]
+        weights = self._weights(dtypes)
 
-    def _maps(self, images: Tensor) -> Tensor:
-        if wants_fused_kernels():
-            return discriminate(self, images)
-        x = channels_last(images)
-        for block in self.blocks:
-            x = block(x.to(block.level.dtype(self.low_dtype, images.dtype)))
-        return x.to(images.dtype)
+        def maps_of(x: Tensor) -> Tensor:
+            for block, (dtype, next_dtype) in zip(self.blocks, itertools.pairwise(dtypes), strict=True):
+                x = block(x, weights, dtype, next_dtype)
+            return x
 
-    def _logits(self, maps: Tensor, labels: Tensor | None) -> Tensor:
-        features = self.b4(maps)
+        if wants_fused_kernels() and len(images) > 1:
+            maps: Iterable[Tensor] = maps_of(torch.cat(list(images))).split([len(batch) for batch in images])
+        else:
+            maps = map(maps_of, images)
+        return [self._logits(self.b4(x, weights), own) for x, own in zip(maps, labels, strict=True)]
+
+    def _weights(self, dtypes: Sequence[torch.dtype]) -> Weights:
+        """`dtypes` are the blocks', and last the head's. Biases and fromRGB's weight stay in that one."""
+        uses: dict[Tensor, tuple[float, torch.dtype]] = {}
+        for block, dtype in zip([*self.blocks, self.b4], dtypes, strict=True):
+            for name, layer in block.named_children():
+                if isinstance(layer, Conv | Shortcut):
+                    uses[layer.weight] = layer.weight_gain, dtypes[-1] if name == "fromrgb" else dtype
+                if isinstance(layer, Conv):
+                    uses[layer.bias] = layer.bias_gain, dtypes[-1]
+        return dict(zip(uses, scaled([(tensor, *use) for tensor, use in uses.items()]), strict=True))
+
+    def _logits(self, features: Tensor, labels: Tensor | None) -> Tensor:
         if self.mapping is None:
             return features[:, 0]
         return (features * self.mapping(None, labels)).sum(1) / math.sqrt(features.shape[1])

@@ -2,25 +2,24 @@
 
 import itertools
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dnnlib.devices import like
 from dnnlib.ops import fir
-from dnnlib.ops.activation import GAIN, activate
-from dnnlib.ops.conv import conv2d, conv_transpose2d, mix_channels
-from dnnlib.ops.modes import wants_fused_kernels
+from dnnlib.ops.activation import GAIN, Readers, activate_styled
+from dnnlib.ops.conv import conv2d, conv_transpose2d
+from dnnlib.ops.weights import scaled, with_squares
 from dnnlib.randomness import Drawn, Draws, Inputs, Key
 from dnnlib.settings import setting
 from training.data.shape import DataShape
 from training.engine.limits import MAX_CHANNELS, MAX_LATENT, MAX_LAYERS
 from training.networks.interfaces import FeatureLayer, LatentGenerator, NoiseInput, StyleLayer, StyleSampler
-from training.networks.stylegan2.fused import synthesise
 from training.networks.stylegan2.layers import (
     BRANCH_GAIN,
     EPSILON,
@@ -28,6 +27,7 @@ from training.networks.stylegan2.layers import (
     Dense,
     Level,
     Mapping,
+    apply_each,
     conv_weight,
     draw_unit_weights,
     levels_of,
@@ -51,7 +51,7 @@ class GeneratorConfig:
 
 
 class StyledConv(nn.Module):
-    """Modulate, convolve, demodulate, add noise and bias, activate."""
+    """Convolve, demodulate, add noise and bias, activate. The layer before it has modulated its input."""
 
     noise_const: Tensor
 
@@ -62,38 +62,39 @@ class StyledConv(nn.Module):
         self.bias = nn.Parameter(torch.zeros(level.channels))
         self.affine = Dense(config.w_dim, inputs, bias=1.0)
         self.register_buffer("noise_const", torch.zeros(level.height, level.width))
+        self.maps = nn.Identity()  # for hooks on its result
         self.doubles, self.clamp = doubles, config.clamp
 
-    def forward(self, x: Tensor, w: Tensor, noise: NoiseInput) -> Tensor:
-        styles: Tensor = self.affine(w)  # [N, in]
+    def forward(
+        self, x: Tensor, styles: Tensor, noise: NoiseInput, strength: Tensor, bias: Tensor, readers: Readers
+    ) -> tuple[Tensor, Tensor]:
+        """styles: [N, in]. The noise's strength and the bias have the activation's gain in them."""
         weight: Tensor = self.weight  # [out, in, 3, 3]
-        if x.dtype == torch.float16:  # demodulation undoes both scalings, which keep the sums in range
-            styles = styles / styles.abs().amax(1, keepdim=True)
-            weight = weight / (weight.abs().amax((1, 2, 3), keepdim=True) * math.sqrt(weight[0].numel()))
-        variance = styles.square() @ weight.square().sum((2, 3)).T  # [N, out]
-        scale = (torch.rsqrt(variance + EPSILON) * GAIN).to(x.dtype)[:, :, None, None]
+        if x.dtype == torch.float16:  # with filters of length 1, no sum of clamped values overflows
+            weight = weight / torch.linalg.vector_norm(weight.detach(), dim=(1, 2, 3), keepdim=True)
+        weight, squares = with_squares(weight, x.dtype, self.doubles)
+        x = self.convolve(x, weight)
+        scale = torch.rsqrt((styles * styles) @ squares.T + EPSILON) * GAIN  # [N, out]
+        planes = self._planes(noise, x.shape[2] - self.doubles, x.shape[3] - self.doubles)
+        return activate_styled(x, scale, planes, strength, bias, self.clamp, readers, blurs=self.doubles)
 
-        x = self.convolve(x * styles.to(x.dtype)[:, :, None, None], weight.to(x.dtype))
-        added = None
-        if isinstance(noise, Tensor) or noise == "const":
-            pattern = noise if isinstance(noise, Tensor) else self.noise_const
-            added = (self._planes(pattern, *x.shape[2:]) * (self.noise_strength * GAIN)).to(x.dtype)
-        return activate(x, (self.bias * GAIN).to(x.dtype), self.clamp, scale=scale, noise=added)
+    def convolve(self, x: Tensor, weight: Tensor) -> Tensor:
+        return conv_transpose2d(x, weight, stride=2) if self.doubles else conv2d(x, weight, padding=1)
 
-    def _planes(self, pattern: Tensor, height: int, width: int) -> Tensor:
+    def _planes(self, noise: NoiseInput, height: int, width: int) -> Tensor | None:
         """[N or 1, 1, height, width]. On a canvas that was extended, the pattern repeats."""
+        if not isinstance(noise, Tensor) and noise == "none":
+            return None
+        pattern = noise if isinstance(noise, Tensor) else self.noise_const
         if not hasattr(self, "noise_const") or self.noise_const.shape == (height, width):
             return pattern.view(-1, 1, height, width)
         planes = pattern.view(-1, 1, *self.noise_const.shape)
         return planes.tile(-(-height // planes.shape[2]), -(-width // planes.shape[3]))[:, :, :height, :width]
 
-    def convolve(self, x: Tensor, weight: Tensor) -> Tensor:
-        if self.doubles:
-            return fir.blur(conv_transpose2d(x, weight.transpose(0, 1), stride=2), padding=1, gain=4)
-        return conv2d(x, weight, padding=1)
-
 
 class ToImage(nn.Module):
+    """The layer before it mixes the channels, by this one's weights, styles and bias."""
+
     def __init__(self, config: GeneratorConfig, inputs: int, outputs: int) -> None:
         super().__init__()
         self.weight = conv_weight(inputs, outputs, 1)
@@ -101,11 +102,10 @@ class ToImage(nn.Module):
         self.affine = Dense(config.w_dim, inputs, bias=1.0)
         self.clamp = config.clamp
 
-    def forward(self, x: Tensor, w: Tensor) -> Tensor:
-        weight = self.weight.flatten(1).T / math.sqrt(x.shape[1])  # [in, out]
-        matrices = self.affine(w)[:, :, None] * weight  # [N, in, out]
-        image = mix_channels(x, matrices.to(x.dtype), self.bias.to(x.dtype))
-        return (image.clamp(-self.clamp, self.clamp) if self.clamp else image).to(w.dtype)
+    def forward(self, colours: Tensor, below: Tensor | None) -> Tensor:
+        """The picture so far, given the one of the level below."""
+        detail = F.hardtanh(colours, -self.clamp, self.clamp) if self.clamp else colours
+        return detail if below is None else fir.add_doubled(detail, below)
 
 
 class Shortcut(nn.Module):
@@ -113,8 +113,8 @@ class Shortcut(nn.Module):
         super().__init__()
         self.weight = conv_weight(inputs, outputs, 1)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return fir.double(conv2d(x, (self.weight / math.sqrt(x.shape[1])).to(x.dtype)))
+    def forward(self, x: Tensor, dtype: torch.dtype) -> Tensor:
+        return fir.double(conv2d(x.to(dtype), (self.weight / math.sqrt(x.shape[1])).to(dtype)))
 
 
 class Block(nn.Module):
@@ -145,33 +145,57 @@ class Synthesis(nn.Module):
         for block in self.blocks:
             self.add_module(block.level.name, block)
         self.low_dtype = low_dtype
-        self.can_regroup = config.connections == "skip"  # the others use the fused kernels op by op
+        self.is_residual = config.connections == "resnet"
         self.noise_sizes = [conv.noise_const.numel() for block in self.blocks for conv in block.convs]
         self.num_ws = len(self.noise_sizes) + 1
 
     def forward(self, ws: Tensor, noise: NoiseInput = "const") -> Tensor:
         """ws: [N, num_ws, w_dim]; noise: a mode, or N(0, 1) values [N, sum(noise_sizes)]."""
-        noises: Iterator[NoiseInput] = (
-            iter(noise.split(self.noise_sizes, 1)) if isinstance(noise, Tensor) else itertools.repeat(noise)
-        )
-        if wants_fused_kernels() and self.can_regroup:
-            return synthesise(self, ws, noises)
-        remaining = iter(ws.unbind(1))
-        w, image = next(remaining), None
-        x = self.blocks[0].const[None].contiguous(memory_format=torch.channels_last)
-        for block in self.blocks:
-            if block.level.low_precision and self.low_dtype:
-                x = x.to(self.low_dtype)
-            entering = x
-            for conv in block.convs:
-                x, w = conv(x, w, next(noises)), next(remaining)
-            if block.skip is not None:
-                x = (x + block.skip(entering)) * BRANCH_GAIN
-            if block.draws:
-                detail = block.torgb(x, w)  # shares its w with the next block's first layer
-                image = detail if image is None else fir.double(image) + detail
+        layers = [(block, conv) for block in self.blocks for conv in block.convs]
+        noises = noise.split(self.noise_sizes, 1) if isinstance(noise, Tensor) else [noise] * len(layers)
+        strengths = scaled([(conv.noise_strength, GAIN, ws.dtype) for _, conv in layers])
+        biases = scaled([(conv.bias, GAIN, ws.dtype) for _, conv in layers])
+        styles, readers = self._modulations(ws)
+
+        x, image, entering = self.start(ws) * styles[0][:, :, None, None], None, None
+        for index, (block, conv) in enumerate(layers):
+            arguments = x, styles[index], noises[index], strengths[index], biases[index]
+            if self.is_residual or conv.maps._forward_hooks:  # these need the unmodulated result
+                y = conv.maps(conv(*arguments, Readers(x.dtype))[0])
+                if conv is block.conv1:
+                    y = entering = y if block.skip is None else (y + block.skip(entering, y.dtype)) * BRANCH_GAIN
+                x, colours = readers[index].read(y)
+            else:
+                x, colours = conv(*arguments, readers[index])
+            if colours is not None:
+                image = block.torgb(colours, image)
         assert image is not None
         return image
+
+    def start(self, ws: Tensor) -> Tensor:
+        """The first maps, [1, C, H, W]."""
+        return self.blocks[0].const[None]
+
+    def _modulations(self, ws: Tensor) -> tuple[list[Tensor], list[Readers]]:
+        """Each layer's styles, and what reads its result: the next layer, and after a block's last one its toRGB."""
+        convs = [conv for block in self.blocks for conv in block.convs]
+        dtypes = [block.level.dtype(self.low_dtype, ws.dtype) for block in self.blocks for _ in block.convs]
+        styles = apply_each([conv.affine for conv in convs], ws[:, :-1])
+        styles = [_within_one(s) if dtype == torch.float16 else s for s, dtype in zip(styles, dtypes, strict=True)]
+        readers = [*map(Readers, dtypes[1:], styles[1:]), Readers(None)]
+        drawing = [block.torgb for block in self.blocks if block.draws]  # all blocks', or the last one's
+        first = len(convs) + 1 - 2 * len(drawing)  # the layer that the first of them reads
+        weights = scaled([(torgb.weight, 1 / math.sqrt(torgb.weight.shape[1]), ws.dtype) for torgb in drawing])
+        own = apply_each([torgb.affine for torgb in drawing], ws[:, first + 1 :: 2])  # each has the next layer's w
+        for index, torgb, weight, style in zip(itertools.count(first, 2), drawing, weights, own):
+            to_colours = weight.flatten(1)[:, None] * style
+            readers[index] = readers[index]._replace(to_colours=to_colours, colour_bias=torgb.bias)
+        return styles, readers
+
+
+def _within_one(styles: Tensor) -> Tensor:
+    """For fp16's range. Demodulation undoes it, so the factor needs no gradient."""
+    return styles / torch.linalg.vector_norm(styles.detach(), math.inf, 1, keepdim=True)
 
 
 class LatentMapping(Mapping):
@@ -210,7 +234,7 @@ class Generator(StyleSampler, LatentGenerator):
         return w[:, None].expand(-1, self.synthesis.num_ws, -1)
 
     def feature_layers(self) -> list[FeatureLayer]:
-        return [FeatureLayer(conv, len(conv.bias)) for block in self.synthesis.blocks for conv in block.convs]
+        return [FeatureLayer(conv.maps, len(conv.bias)) for block in self.synthesis.blocks for conv in block.convs]
 
     def style_weights(self) -> list[tuple[int, Tensor]]:
         return list(enumerate(conv.affine.weight for block in self.synthesis.blocks for conv in block.convs))

@@ -1,6 +1,8 @@
 """Layers that both networks use. Weights are stored at unit variance and scaled when they are used."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -75,6 +77,17 @@ class Dense(nn.Module):
         # Scaling x, not the weights, touches fewer values in both directions.
         x = torch.addmm(self.bias, x * (gain / math.sqrt(x.shape[1])), self.weight.T, beta=gain)
         return F.leaky_relu(x, SLOPE) if self.activated else x
+
+
+def apply_each(layers: Sequence[Dense], inputs: Tensor) -> list[Tensor]:
+    """Layer i's result from inputs[:, i]. They must be plain affine maps. Neighbours of one width share a product."""
+    runs = [list(run) for _, run in itertools.groupby(layers, lambda layer: len(layer.bias))]
+    parts = (inputs / math.sqrt(inputs.shape[2])).transpose(0, 1).split([len(run) for run in runs])  # [layers, N, in]
+    results: list[Tensor] = []
+    for run, x in zip(runs, parts, strict=True):
+        weights, biases = torch.stack([layer.weight for layer in run]), torch.stack([layer.bias for layer in run])
+        results += torch.baddbmm(biases[:, :, None], weights, x.mT).mT.contiguous().unbind()
+    return results
 
 
 class Mapping(nn.Module):

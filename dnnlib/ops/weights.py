@@ -1,4 +1,4 @@
-"""Getting weights ready for use in few launches. These are stock ops, batched."""
+"""Getting weights ready for use, in few launches and few passes over them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,9 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dnnlib.ops.modes import is_eager_cpu, wants_stock_ops
+
 
 def scaled(uses: Sequence[tuple[Tensor, float, torch.dtype]]) -> list[Tensor]:
     """Each tensor times its gain, in its type."""
+    if wants_stock_ops():
+        return [(tensor * gain).to(dtype) for tensor, gain, dtype in uses]
     tensors, gains, dtypes = zip(*uses, strict=True)
     return list(_Scaled.apply(gains, dtypes, *tensors))
 
@@ -46,7 +50,9 @@ def _cast(tensors: Sequence[Tensor], dtypes: Sequence[torch.dtype]) -> list[Tens
 
 def with_squares(weight: Tensor, dtype: torch.dtype, transposed: bool) -> tuple[Tensor, Tensor]:
     """A weight [out, in, k, k] as its convolution reads it, and its sums of squares [out, in]."""
-    return _WithSquares.apply(weight, dtype, transposed)
+    if not wants_stock_ops():
+        return _WithSquares.apply(weight, dtype, transposed)
+    return (weight.transpose(0, 1) if transposed else weight).to(dtype), weight.square().sum((2, 3))
 
 
 class _WithSquares(torch.autograd.Function):
@@ -55,6 +61,8 @@ class _WithSquares(torch.autograd.Function):
         ctx.save_for_backward(weight)
         ctx.transposed = transposed
         ordered = weight.transpose(0, 1) if transposed else weight.view_as(weight)
+        if is_eager_cpu(weight):  # its convolutions take any layout, and its `vector_norm` is slow
+            return ordered.to(dtype), weight.square().sum((2, 3))
         squares = torch.linalg.vector_norm(weight, dim=(2, 3)).square_()
         return ordered.to(dtype).contiguous(memory_format=torch.channels_last), squares
 
