@@ -57,11 +57,11 @@ class Noise:
         """One flat draw for each group of positions. Only the last group may be smaller than the others."""
         sizes, keys = [len(group) for group in groups], [(*key, group.start) for group in groups]
         if device.type in ("cpu", "mps"):  # a Mac shares its memory with the host
-            values = torch.empty(sum(sizes), math.prod(self.shape), device="cpu", dtype=dtype)
-            for own, part in zip(keys, values.split(sizes), strict=True):
-                array = part.numpy()  # torch's CPU generator keeps just 32 bits of a seed, so keys would collide
-                generator(*own).standard_normal(dtype=array.dtype, out=array)
-            return values.view(sum(sizes), *self.shape).to(device)
+            # In NumPy: torch's CPU generator keeps just 32 bits of a seed, and tracing for ONNX takes an array as given.
+            values = np.empty((sum(sizes), math.prod(self.shape)), str(dtype).removeprefix("torch."))
+            for own, part in zip(keys, np.split(values, np.cumsum(sizes)[:-1]), strict=True):
+                generator(*own).standard_normal(dtype=part.dtype, out=part)
+            return torch.from_numpy(values).view(sum(sizes), *self.shape).to(device)
         values = counter_normal([_digest(own) for own in keys], sizes[0] * math.prod(self.shape), device, dtype)
         return values.view(len(sizes) * sizes[0], *self.shape)[: sum(sizes)]
 
