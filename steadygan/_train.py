@@ -12,7 +12,7 @@ from dnnlib.files import scratch_folder
 from training.data.convert.objects import saved_dataset
 from training.runs import timed
 from training.runs.plan import DEFAULT_OUTDIR
-from training.runs.request import make_request
+from training.runs.timed.command import Command
 
 _DATA_OPTIONS = ("data", "data_b", "val_data", "val_data_b")
 
@@ -33,7 +33,7 @@ def train(data: Any = None, *, callbacks: Sequence[Any] | None = None, **options
     objects = {name: options.pop(name) for name in _DATA_OPTIONS if _holds_pictures(options.get(name))}
     with log.holding(), contextlib.ExitStack() as stack:
         if objects:
-            request = make_request(timed.without_time(options))
+            request = Command.of(options).request
             request.policy.require("arrays")
             folder = stack.enter_context(scratch_folder()) if request.dry_run else request.outdir or DEFAULT_OUTDIR
             options |= {name: saved_dataset(each, folder) for name, each in objects.items()}

@@ -8,6 +8,7 @@ import click
 
 from dnnlib.garbage import loading_for_good
 from steadygan.cli.common import Command, flags, stacked
+from training.data.convert.options import PictureOptions
 from training.engine.execution import Speed, Watching
 from training.runs.options import BudgetFlags, Launch, NvidiaFlags, SettingFlags, Subject
 
@@ -19,6 +20,7 @@ speed_options = stacked(flags(Speed), flags(NvidiaFlags))
 @flags(Subject)
 @flags(BudgetFlags)
 @flags(Launch)
+@flags(PictureOptions)
 @flags(SettingFlags)
 @speed_options
 @flags(Watching)
@@ -26,6 +28,7 @@ def command(**options: Any) -> None:
     """Train a network.
 
     --batch and --seed define the run; --batch-gpu, --gpus, --workers and interruptions change only its speed.
+    The flags from --transform to --film-fps are those of `steadygan dataset`, and need --time.
     """
     started = time.monotonic()  # loading PyTorch counts towards --time
     with loading_for_good():
@@ -34,3 +37,8 @@ def command(**options: Any) -> None:
     ending = train(options, started=started)
     if ending.signal:
         sys.exit(128 + ending.signal)
+
+
+for parameter in command.params:  # like any other flag, a repeatable one is None where it is not given
+    if parameter.multiple:
+        parameter.callback = lambda _context, _parameter, values: values or None

@@ -1,8 +1,8 @@
+import itertools
 import os
 import shlex
 import shutil
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,44 +10,15 @@ from PIL import Image
 
 import steadygan
 from dnnlib.errors import SteadyGANError
+from tests.cli.timed import SMALL
 from tests.metrics.standin import load_standin
 from tests.pretend.setups import BF16
-from tests.support import assert_identical, cli, state_of
+from tests.support import REFERENCE, as_flags, assert_identical, cli, state_of
+from training.data.convert.tool import Conversion
+from training.data.dataset import open_dataset
 from training.engine.folder import numbered_folders, read_options, snapshots_in
 from training.runs import timed
-from training.runs.timed import planned_flags, planner, rule, trial
-
-SMALL = {"cbase": 32, "cmax": 8, "batch": 4, "device": "cpu", "precision": "fp32"}
-
-
-@pytest.fixture
-def photos(tmp_path):
-    folder, random = tmp_path / "my $photos", np.random.default_rng(0)
-    for index in range(6):
-        (folder / f"kind{index % 2}").mkdir(parents=True, exist_ok=True)
-        pixels = random.integers(0, 256, (16 + index % 2, 16 + index % 2, 3), np.uint8)
-        Image.fromarray(pixels).save(folder / f"kind{index % 2}" / f"{index}.jpg")
-    return folder
-
-
-@pytest.fixture
-def machine(monkeypatch):
-    """Its clock stands still, a step takes 10 s, and it has no feature network."""
-    machine = SimpleNamespace(now=0.0, trials=0, largest_batch=32)
-
-    def run_cost(plan, seconds, scratch):
-        machine.trials += 1
-        size, batch = (plan.data.shape.width, plan.data.shape.height), plan.config.training.batch
-        return rule.Cost(size, batch, step=10.0) if batch <= machine.largest_batch else None
-
-    def feature_seconds(*_):
-        raise SteadyGANError('run: pip install ".[metrics]"')
-
-    monkeypatch.setattr(trial, "run_cost", run_cost)
-    monkeypatch.setattr(trial, "feature_seconds", feature_seconds)
-    for module in ("training.runs.timed", planner.__name__, "steadygan._train", "steadygan.cli.train"):
-        monkeypatch.setattr(f"{module}.time", SimpleNamespace(monotonic=lambda: machine.now))
-    return machine
+from training.runs.timed import duration, planned_flags, rule, trial
 
 
 def test_the_printed_commands_give_the_same_run(machine, photos, tmp_path):
@@ -82,6 +53,7 @@ def test_a_late_run_is_saved_and_the_same_command_finishes_it(machine, photos, t
     assert {"cbase", "cmax"}.isdisjoint(planned_flags(source))
     with pytest.raises(SteadyGANError, match="takes the size from the file"):
         planned_flags(source | {"resolution": 8})
+    assert planned_flags(source | {"resolution": 64})["cbase"] >= 512
 
 
 def test_pictures_are_converted_once_until_they_change(machine, photos):
@@ -141,7 +113,7 @@ def test_a_dry_run_writes_nothing(machine, photos, tmp_path):
         ("--subset=7", "more than the 6 pictures"),
         ("--metrics=nonsense", "no metric"),
         ("--metrics=fd1k", "pip install"),
-        ("--resume=runs/00000", "--resume=latest"),
+        ("--resume=runs/00000", "does not exist"),
         ("--cfg=dpgan --dp-epsilon=10", "private run"),
         ("--cfg=pix2pix", "Give --kimg"),
         ("--cfg=pggan", "Give --kimg"),
@@ -154,6 +126,86 @@ def test_a_mistake_gets_one_message_before_anything_is_written(machine, photos, 
     assert result.output.count("Error:") == 1
     assert message in result.output
     assert not (tmp_path / "runs").exists()
+
+
+def test_the_plan_comes_first_and_every_run_keeps_what_the_conversion_said(machine, photos, tmp_path):
+    Image.new("RGB", (64, 16), "red").save(photos / "banner.png")
+    (photos / "cut.jpg").write_bytes((photos / "kind0" / "0.jpg").read_bytes()[:-200])
+    for _ in range(2):
+        run = steadygan.train(photos, time="10s", outdir=tmp_path / "runs", **SMALL)
+        log = (run / "log.txt").read_text()
+        plan = log.partition("Run folder:")[0]
+        for fact in ("8 found, 7 used, 1 left out", "cropped", "75%", "16x16 pixels", "in 10s", "report.html"):
+            assert fact in plan
+        assert "cut.jpg" in log.partition("Warning: ")[2]
+    assert len(list(run.parent.glob("*.zip"))) == 1
+
+
+def test_it_takes_the_flags_of_the_dataset_tool(machine, photos, tmp_path):
+    Image.new("L", (64, 16), 200).save(photos / "kind0" / "banner.png")
+    flags = {"transform": "pad", "background": "black", "channels": 1, "labels": "folders", "resolution": 16}
+    chosen = planned_flags({"data": photos, "time": "1m", "outdir": tmp_path / "runs"} | flags)
+    assert cli("dataset", f"--source={photos}", f"--dest={tmp_path / 'own.zip'}", *as_flags(flags)).exit_code == 0
+    assert Path(chosen["data"]).read_bytes() == (tmp_path / "own.zip").read_bytes() and chosen["cond"]
+    assert "--background needs --time" in cli("train", f"--data={photos}", "--background=black").output
+
+
+def test_pixel_art_keeps_its_palette(machine, tmp_path):
+    palette, cells = (
+        np.array([[20, 20, 40], [200, 50, 50]], np.uint8),
+        np.random.default_rng(0).integers(0, 2, (15, 19)),
+    )
+    Image.fromarray(palette[cells]).save(tmp_path / "sprite.png")
+    data = open_dataset(planned_flags({"data": tmp_path, "time": "1m", "outdir": tmp_path / "runs"})["data"])
+    assert len(np.unique(data.read(0).reshape(-1, 3), axis=0)) <= 3  # with the padding
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: data[:99] + b"?!" + data[101:]])
+def test_a_damaged_set_is_made_again(machine, photos, tmp_path, damage):
+    options = {"data": photos, "time": "1m", "outdir": tmp_path / "runs"}
+    whole = (path := Path(planned_flags(options)["data"])).read_bytes()
+    path.write_bytes(damage(whole))
+    assert (planned_flags(options)["data"], path.read_bytes()) == (str(path), whole)
+
+
+def test_a_twin_that_converts_at_the_same_time_does_no_harm(machine, photos, tmp_path, monkeypatch):
+    options, plain, twins = {"data": photos, "time": "1m", "outdir": tmp_path / "runs"}, Conversion.write, []
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(Conversion, "write", plain)
+        twins.append(planned_flags(options))
+        return plain(*arguments)
+
+    monkeypatch.setattr(Conversion, "write", overtaken)
+    assert [planned_flags(options)] == twins
+
+
+def test_the_recipe_comes_from_the_file_of_a_transfer(machine, photos, tmp_path):
+    options = {"data": photos, "time": "1m", "outdir": tmp_path}
+    for how in ("init_from", "resume"):
+        flags = planned_flags(options | {how: REFERENCE / "ada-grey16.pkl"})
+        assert (flags["cfg"], str(flags["init_from"])) == ("auto", str(REFERENCE / "ada-grey16.pkl"))
+
+
+def test_a_step_that_cannot_fit_is_refused_before_it_is_taken(tiny_zip, monkeypatch):
+    batches = []
+
+    def cost(plan, *_):
+        batches.append(batch := plan.config.training.batch)
+        return rule.Cost((16, 16), batch, step=batch / 1000)
+
+    monkeypatch.setattr(trial, "_cost", cost)
+    with pytest.raises(SteadyGANError, match="a step of this run takes too long"):
+        planned_flags(SMALL | {"data": tiny_zip, "time": "5m", "batch": 2**20, "dry_run": True})
+    assert batches == [256, 2048]
+
+
+def test_a_trial_ends_in_mid_step_when_the_time_is_up(tiny_zip, monkeypatch):
+    layers = itertools.count()
+    monkeypatch.setattr(duration.Clock, "elapsed", property(lambda clock: 20 * next(layers)))
+    with pytest.raises(SteadyGANError, match="a step of this run takes too long"):
+        planned_flags(SMALL | {"data": tiny_zip, "time": "1m"})
+    assert next(layers) == 5
 
 
 def test_more_mistakes(machine, photos, monkeypatch):
@@ -178,7 +230,7 @@ def test_more_mistakes(machine, photos, monkeypatch):
 def test_real_steps_are_timed(photos, tmp_path, monkeypatch, options):
     monkeypatch.setattr(rule, "LONGEST_TIER_SECONDS", 0)
     monkeypatch.setattr(rule, "LONGEST_TRIAL_SECONDS", 0)
-    monkeypatch.setattr(rule, "TIERS", rule.TIERS[:1])
+    monkeypatch.setattr(rule, "TIERS", {name: tiers[:1] for name, tiers in rule.TIERS.items()})
     given = SMALL | options | {"time": "1d", "kimg": 0.008, "metrics": "none"}
     run = steadygan.train(photos, outdir=tmp_path / "runs", **given)
     assert "16x16 pixels, and 2 steps of 4 pictures at" in (run / "log.txt").read_text()
@@ -189,7 +241,7 @@ def test_real_steps_are_timed(photos, tmp_path, monkeypatch, options):
 def test_steps_and_scores_are_timed_on_a_card(photos, tmp_path, monkeypatch):
     monkeypatch.setattr(rule, "LONGEST_TIER_SECONDS", 0)
     monkeypatch.setattr(rule, "LONGEST_TRIAL_SECONDS", 0)
-    monkeypatch.setattr(rule, "TIERS", rule.TIERS[:1])
+    monkeypatch.setattr(rule, "TIERS", {name: tiers[:1] for name, tiers in rule.TIERS.items()})
     monkeypatch.setattr(trial, "load_network", load_standin)
     with BF16.working("bf16"):
         flags = planned_flags({"data": photos, "time": "300d", "outdir": tmp_path, "batch": 4, "device": "cuda"})

@@ -62,9 +62,9 @@ def test_the_highest_tier_that_affords_its_steps_wins():
             timed.append(tier)
             return Cost((tier.side, tier.side), 32, 0.01 * tier.side) if tier.side <= fits else None
 
-        return rule.highest_affordable(rule.TIERS, seconds, kimg, measure)[0], len(timed)
+        return rule.highest_affordable(rule.tiers_for("stylegan2", None), seconds, kimg, measure)[0], len(timed)
 
-    first, second, *_, last = rule.TIERS
+    first, second, *_, last = rule.tiers_for("stylegan2", None)
     enough = 0.01 * second.side * second.steps / rule.TRAINING_SHARE
     assert climb(10) == (first, 1)
     assert climb(0.99 * enough) == (first, 2)

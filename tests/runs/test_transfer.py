@@ -2,10 +2,12 @@ import pytest
 import torch
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.ops import fir
 from tests.recipes.stylegan2.nvidia_files import dumps, open_reference
 from tests.support import REFERENCE, as_flags, cli, make_zip, run, run_tiny, state_of, tensors_of
 from training.engine.model import SavedModel
 from training.inference.load import load_generator, read_network
+from training.networks.stylegan2.generator import Synthesis
 from training.runs.launch import make_plan
 from training.runs.request import make_request
 from training.runs.transfer import start_values
@@ -60,6 +62,28 @@ def test_adding_labels_and_colour_keeps_what_the_generator_makes(tmp_path):
     assert (after - before).abs().max() < 1e-5 * before.abs().max()
 
 
+@pytest.mark.parametrize(
+    ("cfg", "side", "connections"), [("quick", 64, "skip"), ("auto", 32, "skip"), ("auto", 16, "resnet")]
+)
+def test_a_larger_and_wider_generator_starts_with_the_pictures_of_its_source(
+    tiny_zip, tmp_path, cfg, side, connections
+):
+    flags = FROZEN | {"cfg": cfg, "outdir": tmp_path, "aug": "noaug"}
+    small = {"cbase": 64, "cmax": 8, "glr": 0.1, "set": {"generator.connections": connections, "generator.w_dim": 8}}
+    source = run(**flags | small, data=tiny_zip)
+    data = make_zip(tmp_path / "large.zip", count=4, size=(side, side))
+    grown = run(
+        **flags, data=data, init_from=source, cbase=256, cmax=12, set={"ema.half_life_kimg": 1e9, "ema.ramp": 0}
+    )
+    before, after = load_generator(source, "cpu"), load_generator(grown, "cpu")
+    assert tensors_of(grown)["G.synthesis.b16.conv1.weight"].shape == (12, 12, 3, 3)
+    z = torch.randn(3, before.z_dim, generator=torch.Generator().manual_seed(0))
+    expected = Synthesis.forward(before.synthesis, before.map(z))  # before quick's clamp
+    while expected.shape[-1] < side:
+        expected = fir.double(expected)
+    torch.testing.assert_close(Synthesis.forward(after.synthesis, after.map(z)), expected, atol=1e-4, rtol=0)
+
+
 def test_resuming_a_pickle_transfers_and_says_so(tmp_path):
     data = make_zip(tmp_path / "data.zip", count=10, size=(32, 32))
     result = cli("train", f"--resume={PICKLE}", f"--data={data}", f"--outdir={tmp_path}", "--batch=4", "--kimg=0.004")
@@ -69,7 +93,7 @@ def test_resuming_a_pickle_transfers_and_says_so(tmp_path):
 
 
 def test_a_flag_that_contradicts_the_file_is_refused(tiny_zip, tmp_path):
-    result = cli("train", f"--init-from={PICKLE}", f"--data={tiny_zip}", f"--outdir={tmp_path}", "--cmax=32")
+    result = cli("train", f"--init-from={PICKLE}", f"--data={tiny_zip}", f"--outdir={tmp_path}", "--cmax=2")
     assert (result.exit_code, "Leave --cmax out" in result.output) == (1, True)
     assert list(tmp_path.iterdir()) == []
 
@@ -107,7 +131,7 @@ def test_a_generator_alone_serves_as_both_copies_in_any_recipe(tiny_zip, held):
 
 
 def test_a_source_of_another_recipe_names_the_presets_that_fit(tiny_zip):
-    with pytest.raises(SteadyGANError, match=r"recipe is stylegan2, and --cfg=dcgan trains static.*: auto, cifar, "):
+    with pytest.raises(SteadyGANError, match=r"recipe is stylegan2, and the preset dcgan trains static.*: auto, cifar, "):
         make_plan(make_request({"data": tiny_zip, "cfg": "dcgan", "resume": PICKLE}))
 
 

@@ -18,5 +18,5 @@ def run_demo(data_folder: Path, outdir: Path, **options: Any) -> Ending:
     given = {name: value for name, value in options.items() if value is not None}
     request = make_request(DEMO_OPTIONS | given | {"data": data, "outdir": outdir})
     if not data.exists():
-        convert(ConvertOptions(data_folder / "train-images-idx3-ubyte.gz", data, workers=1))
+        convert(ConvertOptions(str(data_folder / "train-images-idx3-ubyte.gz"), str(data), workers=1))
     return train(request)

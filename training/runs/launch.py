@@ -1,5 +1,6 @@
 """Taking a request from planning to its end, in as many processes as it calls for."""
 
+import contextlib
 import dataclasses
 import json
 from functools import partial
@@ -12,9 +13,10 @@ from dnnlib.distributed.launch import new_stop_flag, run_processes
 from dnnlib.distributed.signals import StoppedAtStart, catch_stop_signals
 from dnnlib.distributed.torchrun import join_torchrun, started_by_torchrun
 from dnnlib.errors import SteadyGANError
+from dnnlib.files import lock_folder, remove_leftovers
 from training.engine.execution import Execution
-from training.engine.folder import next_folder
-from training.engine.logs import show
+from training.engine.folder import next_folder, numbered_folders
+from training.engine.logs import LOG_FILE, append_lines, show
 from training.engine.loop import Notify
 from training.inference.load import is_safetensors, locate, read_network
 from training.metrics.names import DEFAULT_RANKING, first_ranking, parse_metrics
@@ -22,6 +24,7 @@ from training.metrics.records import out_of_patience
 from training.recipes.plugins import with_plugin
 from training.runs.callbacks import Callbacks
 from training.runs.hardware import device_type
+from training.runs.outcome import finished, has_ended, how_to_train_on
 from training.runs.plan import Plan, check_limits, check_split, open_data, open_held_out, options_of, training_set
 from training.runs.privacy import with_budget
 from training.runs.request import Request, naming_flags
@@ -120,6 +123,8 @@ def _with_own_data(planned: Plan, request: Request, rank: int) -> Plan:
 
 def _train(plan: Plan, group: ProcessGroup | None, notify: Notify | None) -> Ending:
     folder, is_main = plan.folder or next_folder(plan.outdir, plan.description), group is None or group.is_main
+    if is_main and not plan.request.dry_run:
+        _tidy(plan)
     if plan.is_complete or plan.request.dry_run:
         if is_main:
             show("\n".join(_instead_of_training(plan, folder)))
@@ -147,12 +152,24 @@ def _train(plan: Plan, group: ProcessGroup | None, notify: Notify | None) -> End
         return Ending(folder, stop.value)
 
 
+def _tidy(plan: Plan) -> None:
+    """After trainers that were killed, here or in the other folders of --outdir."""
+    remove_leftovers(plan.outdir)
+    for folder in numbered_folders(plan.outdir):
+        if (folder / ".lock").exists():
+            with contextlib.suppress(SteadyGANError, OSError), lock_folder(folder, patience_seconds=0):
+                pass  # taking the lock sweeps the folder, and releasing it removes the lock's own file
+    if plan.is_complete and plan.folder and not has_ended(plan.folder, plan.progress.images):
+        with contextlib.suppress(SteadyGANError):
+            append_lines(plan.folder / LOG_FILE, [f"{finished(plan.progress.images)}: {plan.folder}"])
+
+
 def _instead_of_training(plan: Plan, folder: Path) -> list[str]:
     if plan.is_exhausted:
         return [*plan.notes, f"{plan.weights} belongs to a run that has used up its privacy budget, so it is finished."]
     if plan.is_complete:
         done = f"{plan.weights} has reached {plan.progress.images / 1000:g} kimg, so the run is finished."
-        return [*plan.notes, f"{done} To train on, give a higher --kimg."]
+        return [*plan.request.notes, *plan.notes, done, *how_to_train_on(plan, plan.folder or plan.weights or folder)]
     recipe = plan.build_recipe()
     warn_of(plan, recipe)
     transfer: list[str] = []

@@ -85,9 +85,15 @@ class BudgetFlags:
 
     time: Annotated[
         Any,
-        Option("Such as 15m or 2h. Converts --data, and chooses size, width and length to fit.", metavar="DURATION"),
+        Option(
+            "Such as 15m or 2h. Converts --data, and chooses size, width and length to fit. "
+            "With --resume=RUN, trains that much longer.",
+            metavar="DURATION",
+        ),
     ] = None
-    resolution: Annotated[Any, Option("With --time: the size to train at.", default="chosen", metavar="N|WxH")] = None
+    resolution: Annotated[
+        Any, Option("With --time: the size to train at, or to grow to.", default="chosen", metavar="N|WxH")
+    ] = None
     kimg: Annotated[Any, sets("training.kimg", "FLOAT", "Length, in thousands of real pictures.")] = None
     dp_epsilon: Annotated[
         Any, sets("privacy.epsilon", "FLOAT", "Train with differential privacy, and stop at this budget.", "")
@@ -112,6 +118,9 @@ class Launch:
     )
     accept_data: Annotated[
         bool, Option("With --resume: go on with the pictures as they are now.", metavar="[BOOL]")
+    ] = False
+    accept_plugin: Annotated[
+        bool, Option("With --resume: go on although the plug-in's code has changed.", metavar="[BOOL]")
     ] = False
     init_from: Annotated[
         str | None,

@@ -139,6 +139,20 @@ def training_set(dataset: PictureSet, config: RunConfig) -> TrainingSet:
     return TrainingSet(dataset, cond=data.cond, mirror=data.mirror, subset=subset, seed=config.training.seed)
 
 
+def check_timeable(plan: Plan) -> None:
+    """Refuses a run whose length does not follow from the cost of a few steps."""
+    plan.policy.require("--time")
+    recipe = plan.build_recipe()
+    if len(recipe.every_phase()) > len(recipe.phases(plan.progress)) or not plan.config.training.batch:
+        raise cannot_time(plan.recipe, "its sizes, and so the cost of its steps, change as it goes")
+    if recipe.preview_passes > 1:
+        raise cannot_time(plan.recipe, "each of its pictures takes many passes through the network")
+
+
+def cannot_time(recipe: str, reason: str) -> SteadyGANError:
+    return SteadyGANError(f"--time cannot plan a {recipe} run: {reason}. Give --kimg instead.")
+
+
 def check_split(plan: Plan) -> None:
     limit, processes = plan.execution.batch_gpu, plan.execution.gpus
     warned = set()

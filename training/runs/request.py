@@ -47,8 +47,11 @@ class Request(Subject, Launch):
     flags: Settings = field(default_factory=dict)  # names of SETTING_FLAGS
     overrides: Settings = field(default_factory=dict)  # from --set
     execution: Settings = field(default_factory=dict)
-    notes: tuple[str, ...] = ()  # from --time, for the log
-    origin: Settings = field(default_factory=dict)  # from --time, for a new run's history
+    # From --time:
+    summary: tuple[str, ...] = ()  # the plan, for people
+    notes: tuple[str, ...] = ()
+    origin: Settings = field(default_factory=dict)  # for the run's history
+    unsaved: Path | None = None  # for a new run: the folder in which the same command ended before its first snapshot
 
     @property
     def policy(self) -> Policy:

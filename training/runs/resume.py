@@ -15,6 +15,7 @@ from training.engine.folder import OPTIONS_FILE, newest_intact, snapshots_in
 from training.engine.model import SavedModel
 from training.engine.policy import EPSILON, Policy, enforced
 from training.engine.snapshot import DataRecord, RunRecord, read_snapshot
+from training.recipes.plugins import plugin_digest
 from training.recipes.registry import recipe_class
 from training.runs.hardware import settle_execution
 from training.runs.plan import DEFAULT_OUTDIR, Plan, data_record, open_data, training_set
@@ -44,7 +45,14 @@ def plan_resumed_run(request: Request, source: Path, launched: int | None, datas
     if dataset is None:
         dataset = _reopened(request, earlier.record.data, model.recipe, config)
     data = training_set(dataset, config)
-    event: Settings = {"changes": changes} if changes else {}
+    event: Settings = request.origin | ({"changes": changes} if changes else {})
+    changed = tuple(changes)
+    recorded = next((each["plugin"] for each in reversed(earlier.record.history) if "plugin" in each), None)
+    if (digest := plugin_digest(model.recipe)) != recorded:
+        event["plugin"] = digest
+        if recorded:  # older runs have none
+            _check_plugin_change(request, model)
+            changed += ("the plug-in",)
     known, found = earlier.record.data, data_record(data, settings)
     # Without a fingerprint, only the count and the shape tell.
     has_new_data = found.fingerprint != known.fingerprint or found.count != known.count
@@ -69,8 +77,16 @@ def plan_resumed_run(request: Request, source: Path, launched: int | None, datas
     )
     outdir = request.outdir or (folder.absolute().parent if in_run else DEFAULT_OUTDIR)
     plan = Plan(request, model.recipe, settings, data, record, execution, outdir, tuple(notes), sources=model.sources)
-    plan = dataclasses.replace(plan, weights=path, earlier=earlier, changed=tuple(changes), has_new_data=has_new_data)
+    plan = dataclasses.replace(plan, weights=path, earlier=earlier, changed=changed, has_new_data=has_new_data)
     return dataclasses.replace(plan, folder=folder, snapshots_seen=tuple(seen)) if continues else plan
+
+
+def _check_plugin_change(request: Request, model: SavedModel) -> None:
+    if not request.accept_plugin:
+        raise SteadyGANError(
+            f"The code of the plug-in {model.recipe.partition('+')[2]} has changed since this run was saved. "
+            "Give the earlier version, or add --accept-plugin to go on with this one."
+        )
 
 
 def _can_transfer(source: SavedModel) -> bool:

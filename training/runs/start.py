@@ -15,6 +15,7 @@ from training.engine.model import Source
 from training.engine.policy import DELTA, Policy, enforced
 from training.engine.snapshot import RunRecord
 from training.inference.load import lacks_of, read_network
+from training.recipes.plugins import plugin_digest
 from training.recipes.registry import recipe_class
 from training.runs.hardware import settle_execution
 from training.runs.plan import DEFAULT_OUTDIR, Plan, data_record, open_data, training_set
@@ -58,6 +59,8 @@ def plan_new_run(request: Request, launched: int | None) -> Plan:
         history.append({"images": 0, "init_from": str(weights.absolute())})
     if request.origin:
         history.append({"images": 0, **request.origin})
+    if digest := plugin_digest(preset.recipe):
+        history.append({"images": 0, "plugin": digest})
     settings = settings | given
 
     stated = stated_config(preset.recipe, settings)
@@ -75,6 +78,7 @@ def plan_new_run(request: Request, launched: int | None) -> Plan:
         execution,
         outdir,
         tuple(notes),
+        folder=request.unsaved,
         weights=weights,
         sources=sources,
     )

@@ -10,6 +10,7 @@ from dnnlib.log import warn
 from dnnlib.settings import Settings
 from dnnlib.shell import shell_line
 from training.engine.recipe import Recipe
+from training.report.page import REPORT_FILE
 from training.runs.hardware import device_type
 from training.runs.options import SETTING_FLAGS
 from training.runs.plan import Plan
@@ -43,7 +44,19 @@ def overview(plan: Plan, recipe: Recipe, folder: Path, device: str, round_size: 
     elif plan.weights:
         facts["Weights"] = str(plan.weights)
     lines = [f"{name + ':':<12}{value}" for name, value in facts.items()]
-    return [*lines, *plan.request.notes]
+    return [*_in_brief(plan, folder), "", *lines, *plan.request.notes]
+
+
+def _in_brief(plan: Plan, folder: Path) -> list[str]:
+    """The plan for people, which comes before the details. `--time` says what it has found and chosen."""
+    shape, count, used = plan.data.shape, len(plan.data.dataset), len(plan.data.chosen)
+    left = plan.config.training.kimg - plan.progress.images / 1000
+    lines = list(plan.request.summary)
+    if not any(line.startswith(("Pictures:", "Data set:")) for line in lines):
+        lines.insert(0, f"Pictures: {count:,} in the data set, {used:,} used")
+    if not any(line.startswith("Finish:") for line in lines):
+        lines += [f"Size:     {shape.width}x{shape.height} pixels", f"Finish:   in {left:,.10g} kimg"]
+    return [*lines, f"Report:   {folder / REPORT_FILE}"]
 
 
 def departures(plan: Plan, recipe: Recipe) -> list[str]:
@@ -142,6 +155,8 @@ def _idle_flags(plan: Plan, recipe: Recipe) -> list[str]:
             texts.append(f"{flag_name(flag)} has no effect, since --set gives {' and '.join(keys)} too.")
     if request.accept_data and request.resume is None:
         texts.append("--accept-data has no effect on a new run.")
+    if request.accept_plugin and (request.resume is None or "+" not in plan.recipe):
+        texts.append("--accept-plugin has no effect, since no run with a plug-in is resumed.")
     if request.outdir and plan.folder and request.outdir.resolve() != plan.folder.absolute().parent.resolve():
         texts.append("--outdir has no effect, since the run continues in its own folder.")
     if request.execution.get("kernels") == "fused" and not recipe.has_fused_ops:

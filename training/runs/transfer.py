@@ -12,11 +12,14 @@ from dnnlib.settings import Settings, as_settings, build, tagged
 from training.data.shape import DataShape
 from training.engine.model import SavedModel
 from training.engine.recipe import Recipe
+from training.recipes.base import Generative
 from training.recipes.registry import base_name, recipe_class
-from training.runs.preset import DERIVED, Preset, load_preset, preset_names
+from training.runs.options import SETTING_FLAGS
+from training.runs.preset import DEFAULT_PRESET, DERIVED, Preset, load_preset, preset_names
 from training.runs.request import setting_name
 
 CLAMPS = ("generator.clamp", "discriminator.clamp")  # no tensor's shape depends on them
+WIDTHS = SETTING_FLAGS["cbase"] + SETTING_FLAGS["cmax"]
 StartValues = Mapping[str, Tensor | None]
 
 
@@ -29,12 +32,17 @@ def taken_settings(preset: Preset, source: SavedModel, given: Settings) -> Setti
     for key in tagged(recipe.config_class, "shape"):
         if key in given and key in taken and key not in CLAMPS:
             wanted = as_settings(build(recipe.config_class, {key: given[key]}))[key]
-            if wanted != taken[key]:
+            if wanted != taken[key] and not (key in WIDTHS and wanted > taken[key] and can_grow(preset.recipe)):
                 raise SteadyGANError(
                     f"A transfer takes the architecture from the file, whose {key} is {taken[key]}, "
                     f"not {wanted}. Leave {setting_name(key)} out."
                 )
     return taken
+
+
+def can_grow(recipe_name: str) -> bool:
+    recipe = recipe_class(recipe_name)
+    return issubclass(recipe, Generative) and recipe.can_grow and not recipe.plugin.generator
 
 
 def overruled(preset: Preset, taken: Settings, given: Settings) -> list[str]:
@@ -48,10 +56,32 @@ def overruled(preset: Preset, taken: Settings, given: Settings) -> list[str]:
     return [f"The architecture is the file's, not that of --cfg={preset.name}: {', '.join(others)}."] if others else []
 
 
+def preset_for(source: SavedModel, own: str = "") -> str:
+    """For --cfg: the preset that can start from this network, and agrees most with its settings. `own` comes first."""
+    base, _, plugin = source.recipe.partition("+")
+    if plugin and (own or base == "plugin"):
+        return plugin
+
+    def disagreements(preset: Preset) -> tuple[bool, bool, int]:
+        stated = {key: value for key, value in preset.settings.items() if value != DERIVED}
+        count = sum(source.settings.get(key, value) != value for key, value in stated.items())
+        return preset.name != own, preset.name != DEFAULT_PRESET, count  # the default adapts to the data
+
+    if presets := _presets_of(base):
+        return min(presets, key=disagreements).name
+    raise SteadyGANError(f"No preset can start from a {source.recipe} network.")
+
+
+def _presets_of(recipe: str) -> list[Preset]:
+    return [preset for preset in map(load_preset, preset_names()) if preset.recipe == recipe]
+
+
 def _other_recipe(preset: Preset, recipe: str) -> SteadyGANError:
-    fitting = [name for name in preset_names() if load_preset(name).recipe == recipe]
-    fix = f"The presets that can start from it: {', '.join(fitting)}." if fitting else "No preset can start from it."
-    return SteadyGANError(f"The source's recipe is {recipe}, and --cfg={preset.name} trains {preset.recipe}. {fix}")
+    fitting = ", ".join(each.name for each in _presets_of(recipe))
+    fix = f"For --cfg, give one that can start from it: {fitting}." if fitting else "No preset can start from it."
+    return SteadyGANError(
+        f"The source's recipe is {recipe}, and the preset {preset.name} trains {preset.recipe}. {fix}"
+    )
 
 
 def start_values(recipe: Recipe, shape: DataShape, source: SavedModel) -> tuple[StartValues, list[str]]:

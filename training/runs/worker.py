@@ -25,6 +25,7 @@ from training.engine.step import Stepper
 from training.metrics.records import MetricObserver
 from training.report.page import ReportWriter
 from training.runs.assemble import assembled, setup_of
+from training.runs.outcome import closing_lines, finished, how_to_train_on
 from training.runs.plan import Plan, options_of
 from training.runs.summary import departures, exactness, overview, resume_command, warn_of
 
@@ -67,7 +68,7 @@ def work(plan: Plan, notify: Notify | None, group: ProcessGroup) -> Ending:
         ticks = dataclasses.replace(plan.earlier.ticks) if plan.earlier else Ticks()
         total = plan.config.training.total_images
         run = Run(stepper, model, plan.record, plan.execution, setup, total, folder, logs, ticks, observers)
-        return _train(dataclasses.replace(run, notify=notify, trace=plan.request.trace, held_out=plan.held_out))
+        return _train(plan, dataclasses.replace(run, notify=notify, trace=plan.request.trace, held_out=plan.held_out))
 
 
 def _reclaim(plan: Plan, folder: Path, notes: list[str]) -> None:
@@ -95,7 +96,7 @@ def _open_folder(plan: Plan, stack: contextlib.ExitStack) -> Path:
     return folder
 
 
-def _train(run: Run) -> Ending:
+def _train(plan: Plan, run: Run) -> Ending:
     loop, logs, is_main = Loop(run), run.logs, run.stepper.group.is_main
     try:
         with explaining_dead_workers():
@@ -110,9 +111,12 @@ def _train(run: Run) -> Ending:
     if loop.is_complete and not signal:
         took = f" in {format_duration(loop.clock.total_seconds)}" if logs.policy.allows("times") else ""
         why = ", at the end of its budget" if run.stepper.is_exhausted else ""
-        logs.say(f"Finished {run.stepper.progress.images / 1000:g} kimg{took}{why}: {run.folder}", public=True)
+        logs.say(f"{finished(run.stepper.progress.images)}{took}{why}: {run.folder}", public=True)
+        if is_main:
+            lines = closing_lines(plan, run.stepper.recipe, run.folder) + how_to_train_on(plan, run.folder)
+            logs.say("\n".join(lines), public=True)
     elif loop.reason_to_stop and not signal:
-        logs.say(loop.reason_to_stop)
+        logs.say("\n".join([*closing_lines(plan, run.stepper.recipe, run.folder), loop.reason_to_stop]))
     elif is_main:
         with contextlib.suppress(SteadyGANError):  # the stop went well, even if the log is out of reach
             logs.say(_what_is_saved(run), public=True)

@@ -1,6 +1,8 @@
-"""Durations as people write them."""
+"""Durations as people write them, and what is left of one."""
 
 import re
+import time
+from dataclasses import dataclass
 from datetime import timedelta
 
 from dnnlib.errors import SteadyGANError
@@ -22,3 +24,21 @@ def parse_duration(value: object) -> float:
     if not SHORTEST_SECONDS <= seconds <= LONGEST_DAYS * 86400:
         raise SteadyGANError(f"--time must be from {SHORTEST_SECONDS}s to {LONGEST_DAYS}d, not {value}.")
     return seconds
+
+
+@dataclass(frozen=True)
+class Clock:
+    seconds: float
+    started: float  # by time.monotonic, which all processes of a machine share
+
+    @classmethod
+    def of(cls, duration: object, started: float | None = None) -> "Clock":
+        return cls(parse_duration(duration), time.monotonic() if started is None else started)
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.started
+
+    @property
+    def left(self) -> float:
+        return self.seconds - self.elapsed

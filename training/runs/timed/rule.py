@@ -8,30 +8,36 @@ from typing import NamedTuple
 import numpy as np
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.settings import Settings
 from training.data.geometry import Size
 from training.data.shape import LARGEST_GRID_AREA, SMALLEST_GRID_SIDE
 from training.engine.grids import grid_layout
 from training.metrics.names import DINOV2
+from training.recipes.registry import base_name
 
 
 class Tier(NamedTuple):
     side: int  # the shorter one, in pixels
-    cbase: int
-    cmax: int
     steps: int  # the fewest that are worth this cost
+    settings: Settings  # --cbase and --cmax by their Python names, and keys of --set
+
+
+def _widths(*rows: tuple[int, int, int, int]) -> list[Tier]:
+    return [Tier(side, steps, {"cbase": cbase, "cmax": cmax}) for side, cbase, cmax, steps in rows]
 
 
 PRESET = "quick"
 # A GAN needs updates more than width or pixels, so each tier asks for more steps than the one below.
-TIERS = (
-    Tier(32, 256, 64, 0),
-    Tier(64, 512, 64, 600),
-    Tier(128, 2048, 128, 6_000),
-    Tier(256, 4096, 256, 12_000),
-    Tier(512, 16384, 512, 24_000),
-    Tier(1024, 32768, 512, 48_000),
+_USUAL_TIERS = _widths(
+    (32, 256, 64, 0),
+    (64, 512, 64, 600),
+    (128, 2048, 128, 6_000),
+    (256, 4096, 256, 12_000),
+    (512, 16384, 512, 24_000),
+    (1024, 32768, 512, 48_000),
 )
-TIERED_RECIPES = ("quick", "stylegan2", "static")  # in the others, --cbase means something else
+# In other recipes --cbase means something else, so they take only the sides and the steps.
+TIERS = dict.fromkeys(("quick", "stylegan2", "static"), _USUAL_TIERS)
 BATCH, SMALLEST_BATCH = 32, 4
 PREVIEWS, TICKS_PER_PREVIEW = 20, 2
 
@@ -90,9 +96,20 @@ def size_for(side: int, sizes: Sequence[Size]) -> Size:
     )
 
 
-def tiers_for(size: Size | None) -> Sequence[Tier]:
+def doubled_within(size: Size, side: int) -> Size:
+    """`size`, doubled as often as its shorter side then stays within `side`."""
+    doublings = max((side // min(size)).bit_length() - 1, 0)
+    return size[0] << doublings, size[1] << doublings
+
+
+def tiers_for(recipe: str, size: Size | None) -> list[Tier]:
     """For a size that is given, those that are wide enough."""
-    return [tier for tier in TIERS if size is None or tier.side >= min(size)] or TIERS[-1:]
+    tiers = TIERS.get(base_name(recipe)) or [tier._replace(settings={}) for tier in _USUAL_TIERS]
+    return [tier for tier in tiers if size is None or tier.side >= min(size)] or tiers[-1:]
+
+
+def trial_seconds(seconds: float) -> float:
+    return min(seconds * TRIAL_SHARE, LONGEST_TRIAL_SECONDS)
 
 
 def highest_affordable(

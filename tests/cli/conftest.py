@@ -1,0 +1,3 @@
+from tests.cli.timed import machine, photos
+
+__all__ = ["machine", "photos"]
