@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dnnlib.ops.cpu import narrow, patches, sparse, winograd
-from dnnlib.ops.modes import channels_last, wants_stock_ops, wants_weight_gradients, widened
+from dnnlib.ops.modes import as_kernel, channels_last, wants_stock_ops, wants_weight_gradients, widened
 from dnnlib.shared_cpu import threads_apart
 
 # Where each method starts to win on an AVX2 CPU. Fixed, not timed at run time: a resumed run must round alike.
@@ -118,7 +118,7 @@ def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry
     if _suits_winograd(x, weight, geometry, WINOGRAD_CHANNELS):
         return _sweep(x, geometry, weight, bias, None)[0]
     convolve = F.conv_transpose2d if geometry.transposed else F.conv2d
-    return convolve(x, weight, bias, geometry.stride, geometry.padding)
+    return convolve(x, as_kernel(weight), bias, geometry.stride, geometry.padding)
 
 
 def _weight_gradient(source: Tensor, result_grad: Tensor, weight: Tensor, geometry: Geometry) -> Tensor:
@@ -131,7 +131,7 @@ def _weight_gradient(source: Tensor, result_grad: Tensor, weight: Tensor, geomet
     if channels >= PATCH_CHANNELS and _suits_products(source):
         padded = F.pad(pixels, (0, 0, *[padding] * 4)) if padding else pixels
         return patches.weight_gradient(padded, grads, weight.shape[2], stride).permute(0, 3, 1, 2)
-    layout = [stride] * 2, [padding] * 2, [1, 1], False, [0, 0], 1
+    weight, layout = as_kernel(weight), ([stride] * 2, [padding] * 2, [1, 1], False, [0, 0], 1)
     spins = source.is_cpu and source.dtype.itemsize == 2  # oneDNN has barriers of its own there
     with threads_apart(torch.get_num_threads() if spins else 1):
         return torch.ops.aten.convolution_backward(result_grad, source, weight, None, *layout, [False, True, False])[1]

@@ -63,6 +63,11 @@ def channels_last(tensor: Tensor) -> Tensor:
     return tensor if _modes.stock_ops else tensor.contiguous(memory_format=torch.channels_last)
 
 
+def as_kernel(weight: Tensor) -> Tensor:
+    """From macOS 15, a convolution on `mps` reads its weights as if they were contiguous: pytorch/pytorch#192212."""
+    return weight.contiguous() if weight.is_mps else weight
+
+
 def input_gradient(output: Tensor, source: Tensor) -> Tensor:
     return input_gradients([output], [source])[0]
 

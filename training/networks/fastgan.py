@@ -113,7 +113,7 @@ class FastGAN(LatentGenerator):
         noises = iter(() if noise is None else noise.split(self.noise_sizes, 1))
         classes = None if self.embed is None else self.embed(labels.to(dtype))
         x = self.start((F.normalize(z) * self.z_dim**0.5).to(dtype))
-        x = _gated(self.start_norm(x.view(len(z), *self.grid, -1).permute(0, 3, 1, 2)))
+        x = _gated(self.start_norm(x.view(z.shape[0], *self.grid, -1).permute(0, 3, 1, 2)))
         factors = {}
         for level, block in enumerate(self.blocks):
             if level < len(self.skips):

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dnnlib.ops.conv import conv2d, conv_transpose2d
-from dnnlib.ops.modes import widened
+from dnnlib.ops.modes import as_kernel, widened
 from dnnlib.randomness import Key, generator
 
 _FIRST_POWER_STEPS = 10
@@ -77,7 +77,7 @@ class Layer(nn.Module):
             weight = weight / (self.u @ self._matrix()).norm()
         elif self.init.scheme == "equalised":
             weight = weight * (self.init.gain / math.sqrt(self.fan_in))
-        return weight.to(dtype), None if self.bias is None else self.bias.to(dtype)
+        return as_kernel(weight.to(dtype)), None if self.bias is None else self.bias.to(dtype)
 
 
 class Linear(Layer):

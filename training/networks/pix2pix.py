@@ -106,4 +106,4 @@ class UNet(Translator):
         padded = extended(pictures, 2 ** len(self.levels))
         request = Noise((self.noise_size(*padded.shape[2:]),))
         noise = request.draw(("translate", seed), [range(1)], pictures.device, pictures.dtype)
-        return cut_like(self(padded, noise.expand(len(pictures), -1)), pictures)
+        return cut_like(self(padded, noise.expand(pictures.shape[0], -1)), pictures)

@@ -1,0 +1,81 @@
+"""The networks' and ops' own precautions against what real devices do."""
+
+import pytest
+import torch
+
+from dnnlib.devices import Placement
+from dnnlib.ops.modes import wants_fused_kernels
+from tests.pretend import tensors
+from tests.pretend.device import pretend
+from tests.recipes.cases import all_cases, params_of
+from tests.support import run_tiny, tiny_options
+from training.engine import step
+from training.engine.inputs import sample_inputs
+from training.engine.rounds import Trainables, run_round
+from training.runs import kernel_timing
+from training.runs.launch import make_plan
+from training.runs.request import make_request
+
+WEIGHT_AT = {torch.ops.aten.convolution: 1, torch.ops.aten.convolution_backward: 2}
+LAYOUTS = ("auto", "dcgan", "lsgan", "r3gan", "fastgan_lite", "stylegan3-t", "pix2pix", "cyclegan", "ddpm", "singan")
+
+
+@pytest.mark.parametrize("case", params_of([case for case in all_cases() if case.cfg in LAYOUTS]))
+def test_convolutions_on_mps_get_contiguous_weights(case, tmp_path, monkeypatch):
+    weights, check = [], tensors.check_kernel
+
+    def noting(kind, op, args):
+        if op.overloadpacket in WEIGHT_AT:
+            weights.append(args[WEIGHT_AT[op.overloadpacket]].is_contiguous())
+        check(kind, op, args)
+
+    monkeypatch.setattr(tensors, "check_kernel", noting)
+    plan = make_plan(make_request(case.flags(case.data(tmp_path), tmp_path, precision="fp32")))
+    with pretend("mps"):
+        placement = Placement(torch.device("mps"))
+        recipe = plan.build_recipe(placement.device)
+        trainables = Trainables(recipe.modules)
+        for phase in recipe.phases(plan.progress):
+            trainables.select(phase)
+            run_round(phase, sample_inputs(phase, 2, plan.data, placement), torch.ones((), device="mps"))
+    assert weights and all(weights)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        pytest.param("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", marks=pytest.mark.slow),
+        "FIND was unable to find an engine to execute this computation after trying 5 plans.",
+    ],
+)
+def test_cudnns_words_for_a_full_card_lead_to_smaller_rounds(words, tiny_zip, tmp_path, monkeypatch, capsys):
+    def within_memory(phase, inputs, scale):
+        if len(next(iter(inputs.values()))) > 4:
+            raise RuntimeError(words)
+        return run_round(phase, inputs, scale)
+
+    monkeypatch.setattr(step, "run_round", within_memory)
+    with pretend("cuda"):
+        run_tiny(tiny_zip, tmp_path, 1, device="cuda", batch_gpu=None, workers=0, kernels="stock")
+    assert "goes on with rounds of 4" in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize(
+    ("capability", "fused_seconds", "reason"),
+    [((7, 5), 0.3, "300 ms with the fused kernels, and 200 ms"), ((7, 5), 0.21, None), ((8, 0), 0.3, None)],
+)
+def test_an_older_card_times_both_kinds_of_kernel(capability, fused_seconds, reason, tiny_zip, monkeypatch):
+    clock = [0.0]
+
+    def taking_time(phase, inputs, scale):
+        assert inputs["z"].is_cuda
+        clock[0] += (fused_seconds if wants_fused_kernels() else 0.2) + 60 * (not clock[0])  # the first compiles
+
+    monkeypatch.setattr(kernel_timing, "run_round", taking_time)
+    monkeypatch.setattr(kernel_timing, "perf_counter", lambda: clock[0])
+    plan = make_plan(make_request(tiny_options(tiny_zip, None, precision="fp16")))
+    with pretend("cuda", capability=capability):
+        placement = Placement(torch.device("cuda", 0), "fp16")
+        found = kernel_timing.why_stock_is_faster(plan.build_recipe(placement.device), plan.data, placement)
+    assert reason in found if reason else found is None
+    assert bool(clock[0]) == (capability < (8, 0))
