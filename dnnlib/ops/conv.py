@@ -19,15 +19,18 @@ class Geometry(NamedTuple):
     stride: int
     padding: int
     transposed: bool
+    groups: int = 1
 
 
-def conv2d(x: Tensor, weight: Tensor, bias: Tensor | None = None, stride: int = 1, padding: int = 0) -> Tensor:
-    """weight: [out, in, k, k]. The stride must use up the padded input exactly."""
-    if weight.shape[2:] == (1, 1) and stride == 1 and padding == 0:
+def conv2d(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, stride: int = 1, padding: int = 0, groups: int = 1
+) -> Tensor:
+    """weight: [out, in / groups, k, k]. The stride must use up the padded input exactly."""
+    if weight.shape[2:] == (1, 1) and stride == 1 and padding == 0 and groups == 1:
         return _pointwise(x, weight.flatten(1), bias)
     if any((side + 2 * padding - k) % stride for side, k in zip(x.shape[2:], weight.shape[2:], strict=True)):
         raise ValueError(f"stride {stride} leaves part of a {tuple(x.shape[2:])} input unused")
-    return _convolution(x, weight, bias, Geometry(stride, padding, False))
+    return _convolution(x, weight, bias, Geometry(stride, padding, False, groups))
 
 
 def conv_transpose2d(x: Tensor, weight: Tensor, stride: int = 1, padding: int = 0) -> Tensor:
@@ -99,7 +102,7 @@ def _suits_products(x: Tensor) -> bool:
 
 
 def _suits_winograd(x: Tensor, weight: Tensor, geometry: Geometry, fewest_channels: int) -> bool:
-    if weight.shape[2:] != (3, 3) or geometry[:2] != (1, 1) or not _suits_products(x):
+    if weight.shape[2:] != (3, 3) or geometry[:2] != (1, 1) or geometry.groups > 1 or not _suits_products(x):
         return False
     count, _, height, width = x.shape
     return min(weight.shape[:2]) >= fewest_channels and count * height * width >= WINOGRAD_PIXELS
@@ -118,7 +121,7 @@ def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry
     if _suits_winograd(x, weight, geometry, WINOGRAD_CHANNELS):
         return _sweep(x, geometry, weight, bias, None)[0]
     convolve = F.conv_transpose2d if geometry.transposed else F.conv2d
-    return convolve(x, as_kernel(weight), bias, geometry.stride, geometry.padding)
+    return convolve(x, as_kernel(weight), bias, geometry.stride, geometry.padding, groups=geometry.groups)
 
 
 def _weight_gradient(source: Tensor, result_grad: Tensor, weight: Tensor, geometry: Geometry) -> Tensor:
@@ -126,12 +129,12 @@ def _weight_gradient(source: Tensor, result_grad: Tensor, weight: Tensor, geomet
 
     oneDNN's channels-last kernel for this falls to a third of its forward speed once a layer outgrows the cache.
     """
-    stride, padding, _ = geometry
+    stride, padding, _, groups = geometry
     pixels, grads, channels = source.permute(0, 2, 3, 1), result_grad.permute(0, 2, 3, 1), min(weight.shape[:2])
-    if channels >= PATCH_CHANNELS and _suits_products(source):
+    if channels >= PATCH_CHANNELS and groups == 1 and _suits_products(source):
         padded = F.pad(pixels, (0, 0, *[padding] * 4)) if padding else pixels
         return patches.weight_gradient(padded, grads, weight.shape[2], stride).permute(0, 3, 1, 2)
-    weight, layout = as_kernel(weight), ([stride] * 2, [padding] * 2, [1, 1], False, [0, 0], 1)
+    weight, layout = as_kernel(weight), ([stride] * 2, [padding] * 2, [1, 1], False, [0, 0], groups)
     spins = source.is_cpu and source.dtype.itemsize == 2  # oneDNN has barriers of its own there
     with threads_apart(torch.get_num_threads() if spins else 1):
         return torch.ops.aten.convolution_backward(result_grad, source, weight, None, *layout, [False, True, False])[1]

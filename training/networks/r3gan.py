@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from dnnlib.ops.activation import SLOPE, activate
+from dnnlib.ops.conv import conv2d
 from dnnlib.ops.fir import double, halve
-from dnnlib.ops.grouped import grouped_conv2d
 from dnnlib.ops.modes import channels_last
 from dnnlib.settings import setting
 from training.data.shape import DataShape
@@ -69,7 +69,7 @@ class ActivatedConv(Conv):
 
     def forward(self, x: Tensor) -> Tensor:
         weight, bias = self._cast(x.dtype)
-        return activate(grouped_conv2d(x, weight), bias)
+        return activate(conv2d(x, weight, padding=self.padding, groups=self.groups), bias)
 
 
 class Block(nn.Module):

@@ -4,8 +4,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from dnnlib.ops.grouped import grouped_conv2d
+from dnnlib.ops.conv import conv2d
 from dnnlib.ops.modes import input_gradient, stock_ops
+
+
+def grouped_conv2d(x, weight):
+    return conv2d(x, weight, padding=weight.shape[2] // 2, groups=x.shape[1] // weight.shape[1])
 
 
 def value_and_derivatives(convolve, x, weight):
