@@ -105,6 +105,22 @@ def test_another_tools_direction_is_named_after_its_file(shape, networks, tmp_pa
 
 
 @pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (lambda step: step[None], "age"),  # e4e
+        (lambda step: {"ckpt": "g.pt", "eigvec": torch.stack([-step, step, *torch.eye(8)[2:]], 1)}, "age-1"),
+        (lambda step: {"comp": torch.stack([step, -step])[:, None], "mean": torch.zeros(1, 8)}, "age-0"),
+        (lambda step: {"young": -step, "old": step}, "old"),
+    ],
+)
+def test_directions_that_pytorch_saved(content, name, networks, tmp_path):
+    first, second = seed_styles(load_generator(networks["rgb"]), [1, 2], torch.zeros(1, 0), 1.0)[:, 0]
+    torch.save(content(second - first), tmp_path / "age.pt")
+    edited = generated(networks["rgb"], tmp_path, [1], f"--directions={tmp_path / 'age.pt'}", f"--edit={name}=1")
+    assert levels_apart(edited, generated(networks["rgb"], tmp_path, [2])) <= 1
+
+
+@pytest.mark.parametrize(
     ("flags", "reason"),
     [
         ("directions --output=d.txt", "must end in .npz"),

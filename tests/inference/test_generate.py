@@ -15,7 +15,10 @@ from tests.inference.networks import (
     refusal,
     succeed,
 )
+from tests.support import REFERENCE
 from training.engine.folder import snapshots_in
+
+STYLEGAN3 = "(StyleGAN3)"
 
 
 @pytest.mark.parametrize("pickle", [CONDITIONAL_PICKLE, GREY_PICKLE], ids=lambda path: path.stem)
@@ -67,9 +70,34 @@ def test_classes_go_by_number_or_name_and_a_name_wins(networks, tmp_path):
     assert min(levels_apart(made["cat"], made["dog"]), levels_apart(made["cat"], made["0"])) > 20
 
 
-def test_an_unconditional_network_warns_of_a_class(networks, tmp_path):
-    output = succeed("generate", f"--network={networks['rgb']}", f"--outdir={tmp_path}", "--seeds=0", "--class=1")
-    assert "--class is ignored" in output
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("generate --seeds=0 --outdir=o --class=1", "--class does not apply"),
+        ("mix --rows=0 --cols=1 --outdir=o --class=1", "--class does not apply"),
+        ("video --seeds=0 --output=a.gif --class=1", "--class does not apply"),
+        ("directions --output=d.npz --class=1", "--class does not apply"),
+        ("generate --seeds=0 --outdir=o --translate=0.1,0", "--translate does not apply"),
+        ("generate --seeds=0 --outdir=o --rotate=5", "--rotate does not apply"),
+        ("generate --projected-w=w.npz --outdir=o --seeds=0", "takes the place of --seeds"),
+        ("generate --projected-w=w.npz --outdir=o --trunc=0.5", "--trunc and --class do not apply"),
+        (f"generate --seeds=0 --outdir=o --noise-mode=random {STYLEGAN3}", "--noise-mode does not apply"),
+        (f"mix --rows=0 --cols=1 --outdir=o --noise-mode=none {STYLEGAN3}", "--noise-mode does not apply"),
+    ],
+    ids=range(10),
+)
+def test_a_flag_that_would_change_nothing_is_refused(networks, line, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command, *flags = line.split()
+    network = REFERENCE / "sg3r-rgb32.pkl" if STYLEGAN3 in flags else networks["rgb"]
+    assert message in refusal(command, f"--network={network}", *(flag for flag in flags if flag != STYLEGAN3))
+    assert names_in(tmp_path) == []
+
+
+def test_flags_that_ask_for_no_change_pass_on_any_network(networks, tmp_path):
+    flags = "--translate=0,0", "--rotate=0", "--noise-mode=const", "--trunc=1"
+    for network in (networks["rgb"], REFERENCE / "sg3r-rgb32.pkl"):
+        assert np.array_equal(generated(network, tmp_path, [0], *flags), generated(network, tmp_path, [0]))
 
 
 def test_a_run_folder_means_its_newest_snapshot(short_run, tmp_path):

@@ -25,6 +25,11 @@ def workplace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def projected(w):
+    """An entry of the file that rosinality's projector writes."""
+    return {"img": torch.zeros(3, 16, 16), "latent": torch.tensor(w), "noise": [torch.zeros(1, 1, 4, 4)]}
+
+
 @pytest.mark.parametrize(
     ("save", "count"),
     [
@@ -36,6 +41,12 @@ def workplace(tmp_path, monkeypatch):
         (lambda file, ws: np.save(file, np.asfortranarray(ws[:, None])), 2),
         (lambda file, ws: np.savez_compressed(file, ws), 2),
         (lambda file, ws: np.savez(file, dlatents=ws), 2),
+        (lambda file, ws: np.savez(file, w=ws[:, 0], z=-ws[:, 0], settings={"a": 1}), 2),
+        (lambda file, ws: np.savez(file, *ws), 2),
+        (lambda file, ws: np.savez(file, **{"me.jpg": ws[0], "you.jpg": ws[1]}), 2),
+        (lambda file, ws: torch.save(torch.tensor(ws, requires_grad=True), file), 2),
+        (lambda file, ws: torch.save(list(torch.tensor(ws)), file, _use_new_zipfile_serialization=False), 2),
+        (lambda file, ws: torch.save({f"in/{i}.png": projected(w) for i, w in enumerate(ws)}, file), 2),
     ],
 )
 def test_styles_in_any_usual_form_give_their_pictures(networks, tmp_path, save, count):
@@ -51,9 +62,11 @@ def test_only_damaged_styles_are_called_so(networks, tmp_path):
     np.save("cut.npy", np.zeros((6, 8)))
     (tmp_path / "cut.npy").write_bytes((tmp_path / "cut.npy").read_bytes()[:-9])
     np.save("dict.npy", {"a": 1})
-    torch.save(torch.zeros(6, 8), "w.pt")
+    torch.save(torch.nn.Identity(), "w.pt")
+    np.savez("two.npz", w=np.zeros((1, 6, 8)), edited=np.ones((2, 6, 8)))
     (tmp_path / "page.npz").write_text("<html>")
-    for name, words in {"cut.npy": "damaged", "dict.npy": "objects", "w.pt": "torch.save", "page.npz": "web"}.items():
+    causes = {"cut.npy": "damaged", "dict.npy": "objects", "w.pt": "not allowed", "page.npz": "web", "two.npz": "both"}
+    for name, words in causes.items():
         output = refusal("generate", f"--network={networks['rgb']}", f"--projected-w={name}", "--outdir=out")
         assert words in output and ("damaged" in output) == (name == "cut.npy")
 

@@ -84,7 +84,7 @@ def test_the_command_the_api_and_the_exported_file_agree(trained, tmp_path, cfg,
     [
         ("auto", "generate --seeds=0 --class=0 --outdir=out --size=32", "--size does not apply"),
         ("dcgan", "generate --seeds=0 --class=0 --outdir=out --trunc=0.5", "--trunc does not apply"),
-        ("dcgan", "generate --seeds=0 --class=0 --outdir=out --noise-mode=none", "--noise-mode is for StyleGAN"),
+        ("dcgan", "generate --seeds=0 --class=0 --outdir=out --noise-mode=none", "--noise-mode does not apply"),
         ("singan", "generate --seeds=0 --outdir=out --steps=5", "which takes --size"),
         ("singan", "generate --seeds=0 --outdir=out --size=3x", "--size must be a whole number"),
         ("singan", "generate --seeds=0 --outdir=out --size=99999", "too large"),

@@ -1,6 +1,8 @@
 """`steadygan video`."""
 
+import errno
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -148,6 +150,28 @@ def test_a_failure_of_ffmpeg_is_reported(tmp_path):
     with pytest.raises(SteadyGANError, match=r"ffmpeg failed with status \d+, and no video was saved\. \S"):
         write_video(tmp_path / "a.mp4", np.zeros((500, 32, 32, 3), np.uint8), 500, fps=-1)
     assert names_in(tmp_path) == []
+
+
+def test_ffmpegs_reason_survives_the_way_that_windows_reports_a_closed_pipe(tmp_path, monkeypatch):
+    pytest.importorskip("imageio_ffmpeg")
+
+    class ClosedPipe:
+        def write(self, _):
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+        def close(self):
+            self.write(b"")
+
+    class Popen(subprocess.Popen):
+        def __init__(self, *args, **options):
+            super().__init__(*args, **options)
+            if self.stdin:
+                self.stdin.close()
+                self.stdin = ClosedPipe()
+
+    monkeypatch.setattr(subprocess, "Popen", Popen)
+    with pytest.raises(SteadyGANError, match=r"ffmpeg failed with status \d+, and no video was saved\. \S"):
+        write_video(tmp_path / "a.mp4", flat_frames(COLOURS), 6, fps=-1)
 
 
 def test_a_timelapse_shows_the_runs_grids_in_order(short_run, frames_of):

@@ -17,12 +17,12 @@ from training.inference.video.walk import make_film
 imageio_ffmpeg = pytest.importorskip("imageio_ffmpeg")
 
 TIMES = np.arange(2 * RATE) / RATE
-NOTE = (8000 * np.sin(2 * np.pi * 440 * TIMES) * ((TIMES >= 0.5) & (TIMES < 1.25))).astype(np.int16)
+NOTE = (8000 * np.sin(2 * np.pi * 440 * TIMES) * ((TIMES >= 0.5) & (TIMES < 1.25))).astype(np.int16)[:, None]
 
 
 def write_wav(path, samples):
     with wave.open(str(path), "wb") as file:
-        file.setparams((1, 2, RATE, 0, "NONE", ""))
+        file.setparams((samples.shape[1], 2, RATE, 0, "NONE", ""))
         file.writeframes(samples.astype("<i2").tobytes())
 
 
@@ -54,6 +54,17 @@ def test_levels_depend_neither_on_the_volume_nor_on_how_the_work_is_cut(monkeypa
     assert np.allclose(levels_of(NOTE, 30, "onsets"), expected)
     assert np.allclose(levels_of(NOTE * 4, 30, "onsets"), expected)
     assert len(levels_of(NOTE[-RATE : 1 - RATE], 30, "onsets")) == 1
+
+
+@pytest.mark.parametrize("signs", [(1, -1), (0, 1), (1, 0, 0, 0, -1, 0)])
+@pytest.mark.parametrize("follow", ["loudness", "onsets"])
+def test_channels_that_are_out_of_phase_do_not_cancel(signs, follow, tmp_path):
+    write_wav(tmp_path / "a.wav", NOTE * np.array(signs))
+    assert np.allclose(levels_of(read_sound(tmp_path / "a.wav"), 30, follow), levels_of(NOTE, 30, follow))
+
+
+def test_a_gif_lasts_as_long_as_its_sound_although_it_cannot_play_at_60(video):
+    assert "Wrote 100 frames" in succeed(*video, "--fps=60", "--sound=note.wav", "--output=a.gif")
 
 
 def test_sound_sets_the_speed_and_the_sweep_and_the_loop_closes(networks, video):
@@ -93,7 +104,7 @@ def test_a_gif_says_that_it_is_silent(video):
 
 
 def test_unusable_sounds_are_named_and_nothing_is_written(video, tmp_path, monkeypatch):
-    write_wav("silent.wav", np.zeros(100))
+    write_wav("silent.wav", np.zeros((100, 1)))
     Path("text.mp3").write_text("no sound")
     monkeypatch.setattr(sound, "LONGEST_SECONDS", 1)
     before = names_in(tmp_path)

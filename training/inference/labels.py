@@ -11,7 +11,7 @@ from dnnlib.download import local_file
 from dnnlib.errors import SteadyGANError
 from dnnlib.log import warn
 from training.data.shape import DataShape
-from training.inference.arrays import read_array
+from training.inference.arrays import load_arrays, wanted_arrays
 from training.networks.interfaces import Sampler
 
 LARGEST_VALUE = 1e12  # its square is far from overflowing fp32
@@ -22,7 +22,7 @@ def class_label(G: Sampler, wanted: int | str | None) -> Tensor:
     shape = G.shape
     if not shape.label_dim:
         if wanted is not None:
-            warn("this network is unconditional, so --class is ignored.")
+            raise SteadyGANError("--class does not apply to this network, which has no classes. Leave it out.")
         return torch.zeros(1, 0, device=G.device)
     if wanted is None:
         raise SteadyGANError(f"This network is conditional: choose one of {_choices(shape)} with --class.{_or(shape)}")
@@ -46,8 +46,9 @@ def _class_index(shape: DataShape, wanted: int | str) -> int | None:
 
 def _vector(shape: DataShape, wanted: int | str) -> np.ndarray:
     text = str(wanted)
-    if text.lower().endswith((".npy", ".npz")):
-        vector = read_array(local_file(text), ("c", "label")).flatten()
+    if text.lower().endswith((".npy", ".npz", ".pt")):
+        path = local_file(text)
+        vector = np.concatenate([*wanted_arrays(path, load_arrays(path), ("c", "label")).values()], axis=None)
     else:
         try:
             vector = np.array([float(word) for word in text.strip("[]() ").replace(",", " ").split()])

@@ -59,6 +59,12 @@ class GenerateOptions(Changes, Sampling, _Pictures):
     def __post_init__(self) -> None:
         if self.seeds is None and self.projected_w is None:
             raise SteadyGANError("Give --seeds, as in --seeds=0-9, or --projected-w.")
+        if self.seeds and self.projected_w:
+            raise SteadyGANError("--projected-w takes the place of --seeds. Give one of them.")
+        if self.projected_w and not self.uses_other_seeds and (self.truncation != 1 or self.label is not None):
+            raise SteadyGANError(
+                "--projected-w draws styles as they were saved, so --trunc and --class do not apply. Leave them out."
+            )
         if self.best_of and self.projected_w:
             raise SteadyGANError("--best-of chooses among seeds, so it does not go with --projected-w.")
         if self.features and not self.best_of:

@@ -9,7 +9,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.log import warn
 from training.data.shape import DataShape
 from training.networks.interfaces import NoiseMode, Sampler, SamplingOptions, StyleSampler
 
@@ -26,16 +25,15 @@ def sampling_options(
     translate: tuple[float, float] = (0.0, 0.0),
     rotate: float = 0.0,
 ) -> SamplingOptions:
+    """Refuses what this network would not follow. A flag that asks for no change, such as --rotate=0, always passes."""
     trunc, shift = None if truncation == 1 else truncation, translate if any(translate) else None
     options = SamplingOptions(size, steps, trunc, noise_mode, shift, rotate or None)
-    if noise_mode != "const" and not isinstance(G, StyleSampler):
-        raise SteadyGANError("--noise-mode is for StyleGAN's generators. This network's noise follows the seed.")
-    if "translate" not in G.accepts and (rotate or shift):
-        warn("only StyleGAN3 follows --translate and --rotate, so they are ignored.")
-    for name in ("size", "steps", "trunc"):
-        if getattr(options, name) is not None and name not in G.accepts:
-            own = " and ".join(f"--{accepted}" for accepted in G.accepts) or "none of --size, --steps and --trunc"
-            raise SteadyGANError(f"--{name} does not apply to this network, which takes {own}. Leave it out.")
+    taken = [*G.accepts, *["noise_mode"] * (isinstance(G, StyleSampler) and G.noise_size > 0)]
+    for name, value in vars(options).items():
+        if value != getattr(SamplingOptions, name) and name not in taken:
+            flag, *own = ("--" + each.replace("_", "-") for each in (name, *taken))
+            which = f", which takes {', '.join(own)}" if own else ""
+            raise SteadyGANError(f"{flag} does not apply to this network{which}. Leave it out.")
     if size and size[0] * size[1] > MOST_PIXELS:
         raise SteadyGANError(
             f"A picture of {size[0]}x{size[1]} is too large: the limit is {MOST_PIXELS:,} pixels. "

@@ -103,6 +103,8 @@ def _check_options(G: Translator, options: TranslationOptions, recipe: str) -> N
             f"--direction={options.direction} does not apply to this {recipe} network, which has learned "
             f"{' and '.join(G.directions)} only."
         )
+    if options.seed and not hasattr(G, "noise_size"):
+        raise SteadyGANError(f"--seed does not apply to this {recipe} network, which has no dropout. Leave it out.")
     if options.pairs and not G.source_half:
         raise SteadyGANError(f"--pairs does not apply to this {recipe} network, which did not learn from pairs.")
 

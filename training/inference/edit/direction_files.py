@@ -1,7 +1,6 @@
 """Files of directions. Ours hold [K, num_ws, w_dim] under `directions`, and K `names`."""
 
-import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,23 +9,17 @@ from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.marks import marked_write
-from training.inference.arrays import load_array, read_array
+from training.inference.arrays import finite_floats, load_arrays, wanted_arrays
 from training.inference.edit.pose import Directions
 from training.networks.interfaces import Sampler, StyleSampler
+
+_NAMES = ("directions", "direction", "w", "eigvec", "comp")
 
 
 def write_directions(path: Path, directions: Directions) -> None:
     with marked_write(path, "zip") as file:
         vectors = torch.stack(list(directions.values())).cpu().numpy()
         np.savez_compressed(file, directions=vectors, names=np.array(list(directions)))
-
-
-def _members(path: Path) -> list[str]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return archive.namelist()
-    except zipfile.BadZipFile:
-        return []
 
 
 def read_directions(paths: Iterable[Path], G: Sampler) -> dict[str, Tensor]:
@@ -41,20 +34,33 @@ def read_directions(paths: Iterable[Path], G: Sampler) -> dict[str, Tensor]:
     return found
 
 
-def _read(path: Path, G: StyleSampler) -> Iterable[tuple[str, Tensor]]:
-    """Another tool's file holds one direction, or several without names; they are called after the file."""
-    values = read_array(path, ("directions", "direction", "w"))
+def _read(path: Path, G: StyleSampler) -> Iterator[tuple[str, Tensor]]:
+    """Another tool's file may hold an array for each name. Directions without names are called after the file."""
+    arrays = load_arrays(path)
+    if not any(key in ("", "arr_0", "0", *_NAMES) for key in arrays):
+        for name, values in arrays.items():
+            yield from _numbered(name, _vectors(path, finite_floats(path, values), G))
+        return
+    wanted = wanted_arrays(path, arrays, _NAMES)
+    # rosinality's closed-form factorisation keeps a direction in each column.
+    vectors = torch.cat([_vectors(path, values.T if key == "eigvec" else values, G) for key, values in wanted.items()])
+    if "names" not in arrays:
+        yield from _numbered(path.stem, vectors)
+    elif len(names := [str(name) for name in arrays["names"].flatten()]) == len(vectors):
+        yield from zip(names, vectors, strict=True)
+    else:
+        raise SteadyGANError(f"{path} has {len(vectors)} directions and {len(names)} names.")
+
+
+def _numbered(name: str, vectors: Tensor) -> Iterator[tuple[str, Tensor]]:
+    return ((name if len(vectors) == 1 else f"{name}-{index}", vector) for index, vector in enumerate(vectors))
+
+
+def _vectors(path: Path, values: np.ndarray, G: StyleSampler) -> Tensor:
     layers = values.shape[-2] if values.ndim == 3 or values.shape == (G.num_ws, G.w_dim) else 1
     if not (1 <= values.ndim <= 3 and values.size and values.shape[-1] == G.w_dim and layers in (1, G.num_ws)):
         raise SteadyGANError(
             f"The array in {path} has shape {list(values.shape)}, and this network's directions are "
             f"[{G.w_dim}] or [{G.num_ws}, {G.w_dim}] each. Use the network that they were found in."
         )
-    vectors = torch.from_numpy(values.reshape(-1, layers, G.w_dim)).to(G.device).expand(-1, G.num_ws, -1)
-    if "names.npy" in _members(path):
-        names = [str(name) for name in load_array(path, ("names",)).flatten()]
-    else:
-        names = [path.stem] if len(vectors) == 1 else [f"{path.stem}-{index}" for index in range(len(vectors))]
-    if len(names) != len(vectors):
-        raise SteadyGANError(f"{path} has {len(vectors)} directions and {len(names)} names.")
-    return zip(names, vectors, strict=True)
+    return torch.from_numpy(values.reshape(-1, layers, G.w_dim)).to(G.device).expand(-1, G.num_ws, -1)

@@ -2,9 +2,11 @@
 
 import contextlib
 import itertools
+import math
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, cast
 
@@ -35,6 +37,16 @@ def find_ffmpeg(purpose: str = "Writing MP4") -> str:
 def file_input(path: Path) -> list[str]:
     """ffmpeg's flags for a user's file. Its name is never read as a flag or a URL, and a playlist fetches nothing."""
     return ["-protocol_whitelist", "file", "-i", f"file:{path}"]
+
+
+def fastest_rate(path: Path) -> float:
+    return FASTEST_GIF if path.suffix.lower() == ".gif" else math.inf
+
+
+def exact_rate(fps: float) -> Fraction:
+    """23.976, 29.97 and their like stand for NTSC's rates, which an editor's timeline expects exactly."""
+    rates = (Fraction(whole * 1000, 1001) for whole in (24, 30, 48, 60, 120, 240))
+    return next((rate for rate in rates if abs(rate - fps) < 0.005), Fraction(fps).limit_denominator(1000))
 
 
 def check_name_and_size(path: Path, width: int, height: int) -> None:
@@ -111,7 +123,18 @@ def _encode_mp4(
     """imageio-ffmpeg supplies the program only: its own writer ignores the exit status, and so a full disk."""
     command = [
         *(find_ffmpeg(), "-loglevel", "error", "-y"),
-        *("-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{size[0]}x{size[1]}", "-r", f"{fps:g}", "-i", "pipe:0"),
+        *(
+            "-f",
+            "rawvideo",
+            "-pix_fmt",
+            "rgb24",
+            "-s",
+            f"{size[0]}x{size[1]}",
+            "-r",
+            str(exact_rate(fps)),
+            "-i",
+            "pipe:0",
+        ),
         *(_sound_flags(sound) if sound else ()),
         # 4:2:0 needs even sides. Players guess the colours of an untagged video from its size.
         *("-vf", "pad=ceil(iw/2)*2:ceil(ih/2)*2,scale=out_color_matrix=bt709:flags=accurate_rnd"),
@@ -123,9 +146,13 @@ def _encode_mp4(
         process = subprocess.Popen(command, stdin=subprocess.PIPE, stderr=log)
         assert process.stdin is not None
         try:
-            with contextlib.suppress(BrokenPipeError), process.stdin:  # if it gave up, its status and log say so
-                for image in images:
+            for image in images:
+                try:
                     process.stdin.write(image.tobytes())
+                except OSError:  # it gave up, and its status and log say why; on Windows this is no BrokenPipeError
+                    break
+            with contextlib.suppress(OSError):
+                process.stdin.close()
             process.wait()
         finally:
             process.kill()

@@ -1,6 +1,7 @@
 """How much happens in a sound file at each frame of a film."""
 
 import math
+import struct
 import subprocess
 from pathlib import Path
 
@@ -14,25 +15,31 @@ LONGEST_SECONDS = 3600
 RATE = 22_050  # samples a second
 _WINDOW, _HOP = 512, 128  # samples; 23 ms resolves a drum's beat, whatever the frame rate
 _WINDOWS_AT_ONCE = 4096
+_AU_HEADER = 32  # bytes
 _RELEASE_SECONDS = 0.1  # a beat fades over some frames, or the picture would twitch
 _RESTING_SPEED = 0.05  # of the speed at full level, so that silence is no freeze
 
 
 def read_sound(path: Path) -> np.ndarray:
-    """The first sound track of any file that ffmpeg reads, as mono int16 at RATE."""
+    """The first sound track of any file that ffmpeg reads, as int16 [samples, channels] at RATE.
+
+    The channels stay apart, since what is out of phase would cancel in their sum.
+    """
     if not path.is_file():
         raise SteadyGANError(f"The sound {path} {'is no file' if path.exists() else 'does not exist'}.")
     command = [
         *(find_ffmpeg("Reading sound"), "-loglevel", "error", "-nostdin", *file_input(path), "-map", "0:a:0"),
-        *("-af", "asetpts=N/SR/TB", "-t", str(LONGEST_SECONDS + 1), "-ac", "1", "-ar", str(RATE), "-f", "s16le", "-"),
+        *("-af", "asetpts=N/SR/TB", "-t", str(LONGEST_SECONDS + 1), "-ar", str(RATE)),
+        *("-map_metadata", "-1", "-c:a", "pcm_s16be", "-f", "au", "-"),
     ]
     result = subprocess.run(command, capture_output=True, check=False)
-    if result.returncode or not result.stdout:
+    if result.returncode or len(result.stdout) <= _AU_HEADER:
         reason = result.stderr.decode(errors="replace").strip().partition("\n")[0]
         raise SteadyGANError(
             f"{path} holds no sound that ffmpeg can read. Give a file such as a WAV, MP3 or FLAC. {reason}".strip()
         )
-    samples = np.frombuffer(result.stdout, "<i2")
+    _, start, _, _, _, channels = struct.unpack_from(">6I", result.stdout)
+    samples = np.frombuffer(result.stdout, ">i2", offset=start).reshape(-1, channels)
     if len(samples) > LONGEST_SECONDS * RATE:
         raise SteadyGANError(f"{path} is longer than the limit of {LONGEST_SECONDS // 60} minutes. Cut it first.")
     if not samples.any():
@@ -43,7 +50,9 @@ def read_sound(path: Path) -> np.ndarray:
 def levels_of(samples: np.ndarray, fps: float, follow: str) -> np.ndarray:
     """From 0 to 1, for as many frames as cover the sound. Its end leads into its start, as in a loop."""
     count = math.ceil(len(samples) * fps / RATE)
-    levels = _released(_strengths(np.pad(samples, (0, max(math.ceil(count * RATE / fps) - len(samples), 0))), follow))
+    silence = max(math.ceil(count * RATE / fps) - len(samples), 0)
+    strengths = np.sqrt(sum(_strengths(np.pad(channel, (0, silence)), follow) ** 2 for channel in samples.T))
+    levels = _released(strengths)
     # One crash should not make the rest look quiet, nor long silences make everything look loud.
     full = max(np.percentile(levels, 98), levels.max() / 4, 1e-12)
     totals = np.concatenate([[0], np.cumsum((levels / full).clip(0, 1))])

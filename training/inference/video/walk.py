@@ -1,5 +1,6 @@
 """A looping film from its options to its file: the motion, then its timing and effects."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from training.inference.outputs import check_outputs, is_marked
 from training.inference.sampling import output_shape
 from training.inference.video import effects
 from training.inference.video.curves import Loop
-from training.inference.video.encode import check_name_and_size, check_video, write_video
+from training.inference.video.encode import check_name_and_size, check_video, exact_rate, fastest_rate, write_video
 from training.inference.video.film import Film
 from training.inference.video.motions import grid_of, motion_of
 from training.inference.video.options import EASING, FilmOptions, VideoOptions
@@ -47,13 +48,15 @@ def write_film(G: Sampler, output: Path, options: FilmOptions) -> int:
         return columns * shape.width, rows * shape.height
 
     check_name_and_size(output, *frame_size(options.size))
-    film, fps = _film_and_fps(G, options, lambda count, cell: check_video(output, count, *frame_size(cell)))
+    film, fps = _film_and_fps(
+        G, options, lambda count, cell: check_video(output, count, *frame_size(cell)), fastest_rate(output)
+    )
     write_video(output, film, len(film), fps, options.sound)
     return len(film)
 
 
 def _film_and_fps(
-    G: Sampler, options: FilmOptions, check: Callable[[int, tuple[int, int] | None], None]
+    G: Sampler, options: FilmOptions, check: Callable[[int, tuple[int, int] | None], None], fastest: float = math.inf
 ) -> tuple[Film, float]:
     """`check` is given the number of frames and a cell's size before the work starts."""
     if not isinstance(G, LatentSampler):
@@ -63,7 +66,7 @@ def _film_and_fps(
     if options.loop_noise and not (isinstance(G, StyleSampler) and G.noise_size):
         raise SteadyGANError("--loop-noise is for StyleGAN2's layer noise, which this network lacks. Leave it out.")
     motion = motion_of(G, options)
-    fps = options.fps or motion.fps
+    fps = float(exact_rate(min(options.fps or motion.fps, fastest)))
     levels = levels_of(read_sound(options.sound), fps, options.follow or "loudness") if options.sound else None
     count = (options.frames or motion.count) if levels is None else len(levels)
     check(count, motion.size)
