@@ -134,6 +134,9 @@ def converted(key: str, value: Any, annotation: Any) -> Any:
 def checked(name: str, value: Any, annotation: Any) -> Any:
     """A Python argument, which must have the annotated type. Any iterable will do for a list, and NumPy's numbers."""
     try:
+        if unwrapped(annotation)[1].repeatable:  # it takes what its flag does, or a list of that
+            texts = value if isinstance(value, list | tuple) else [value]
+            return _adapter(annotation).validate_python(_from_text([_as_text(text) for text in texts], annotation))
         return _adapter(annotation).validate_python(_from_python(value, annotation), strict=True)
     except ValueError as error:
         raise BadArgumentError(f"{name} {explained(error)[1]}.") from None

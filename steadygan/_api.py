@@ -62,14 +62,17 @@ class Generator:
         *,
         truncation: float = 1.0,
         size: int | tuple[int, int] | None = None,
+        fit: str | None = None,
         steps: int | None = None,
     ) -> Tensor:
         """Images [N, channels, height, width], nominally in −1 … 1: those of `steadygan generate`, for any recipe."""
         seeds = checked("seeds", seeds, Seeds)
-        asked = from_arguments(Sampling, {"truncation": truncation, "size": size, "steps": steps})
-        options = sampling.sampling_options(self._sampler, asked.size, asked.steps, asked.truncation)
+        asked = from_arguments(Sampling, {"truncation": truncation, "size": size, "fit": fit, "steps": steps})
+        options = sampling.sampling_options(self._sampler, asked.size, asked.steps, asked.truncation, fit=asked.fit)
         images, done = torch.empty(0), 0
         for batch in sampling.sample(self._sampler, seeds, self._label_vectors(labels, len(seeds)), options):
+            if asked.size not in (None, batch.shape[:1:-1]):
+                batch = sampling.to_images(np.stack([*sampling.to_canvas(batch, asked.size)]), self.device)
             if not done:  # all at once, so that too many fail now and not after hours
                 images = batch.new_empty(len(seeds), *batch.shape[1:])
             images[done : done + len(batch)] = batch

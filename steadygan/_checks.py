@@ -18,7 +18,13 @@ from training.inference.options import MOST_SEEDS, NOT_EMPTY, Truncation
 P = ParamSpec("P")
 T = TypeVar("T")
 Many = Annotated[tuple[Any, ...], NOT_EMPTY, Option(most=MOST_SEEDS)]
-_ARGUMENTS = {"--trunc": "truncation", "--size": "size", "--steps": "steps", "--device=cpu": 'device="cpu"'}
+_ARGUMENTS = {
+    "--trunc": "truncation",
+    "--size": "size",
+    "--fit": "fit",
+    "--steps": "steps",
+    "--device=cpu": 'device="cpu"',
+}
 
 
 class OutOfMemoryError(SteadyGANError, torch.OutOfMemoryError, MemoryError):

@@ -130,8 +130,10 @@ def test_limits_hold_and_messages_name_arguments(G):
         G.latents(range(2**32))
     with pytest.raises(steadygan.SteadyGANError, match="truncation must be"):
         G.generate([0], 0, truncation=float("nan"))
-    with pytest.raises(steadygan.SteadyGANError, match=r"^size does not apply to this network, which takes truncation"):
-        G.generate([0], 0, size=np.int64(64))
+    with pytest.raises(
+        steadygan.SteadyGANError, match=r"^steps does not apply to this network, which takes size, trunc"
+    ):
+        G.generate([0], 0, steps=np.int64(64))
 
 
 def test_truncation_may_be_a_tensor_with_gradients(G):

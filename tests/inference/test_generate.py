@@ -14,8 +14,10 @@ from tests.inference.networks import (
     pixels,
     refusal,
     succeed,
+    write_network,
 )
 from tests.support import REFERENCE
+from training.data.shape import DataShape
 from training.engine.folder import snapshots_in
 
 STYLEGAN3 = "(StyleGAN3)"
@@ -98,6 +100,16 @@ def test_flags_that_ask_for_no_change_pass_on_any_network(networks, tmp_path):
     flags = "--translate=0,0", "--rotate=0", "--noise-mode=const", "--trunc=1"
     for network in (networks["rgb"], REFERENCE / "sg3r-rgb32.pkl"):
         assert np.array_equal(generated(network, tmp_path, [0], *flags), generated(network, tmp_path, [0]))
+
+
+def test_a_class_that_had_no_pictures_is_not_drawn(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    network = f"--network={write_network(tmp_path / 'g.safetensors', DataShape(16, 16, 3, 3, empty_classes=(0,)))}"
+    for label in ("0", "0.5,0.5,0"):
+        assert "Class 0 had no pictures" in refusal("generate", network, "--seeds=0", "--outdir=o", f"--class={label}")
+    assert "2 frames" in succeed("video", network, "--seeds=0", "--classes=0-2", "--w-frames=1", "--output=a.gif")
+    succeed("directions", network, "--output=d.npz", "--count=1")
+    assert levels_apart(pixels("d.png")[-16:, -64:-48], generated(network[10:], tmp_path, [0], "--class=1")[0]) <= 1
 
 
 def test_a_run_folder_means_its_newest_snapshot(short_run, tmp_path):

@@ -14,7 +14,6 @@ from tests.inference.networks import generated, levels_apart, names_in, pixels, 
 from tests.support import ROOT
 from training.data.shape import DataShape
 from training.engine import snapshot
-from training.inference.video.encode import write_video
 from training.networks.stylegan2.generator import Generator
 
 SNAPSHOT = ROOT / "tests" / "engine" / "format-1" / "step-10.safetensors"
@@ -147,13 +146,6 @@ def test_nvidias_spellings_and_other_cases_work(networks):
     given = [f"--network={networks['rgb'].as_uri()}", "--device=CPU"]
     assert "Wrote" in succeed("generate", *given, "--seeds=0", "--noise-mode=None", "--outdir=out")
     assert "nothing to measure" in succeed("metrics", *given, "--metrics=None")
-
-
-def test_an_mp4_may_have_odd_sides(tmp_path):
-    ffmpeg = pytest.importorskip("imageio_ffmpeg")
-    write_video(tmp_path / "a.mp4", np.zeros((2, 15, 17, 3), np.uint8), 2, 10)
-    metadata, *frames = ffmpeg.read_frames("a.mp4")
-    assert (metadata["size"], len(frames)) == ((18, 16), 2)
 
 
 @pytest.mark.parametrize(

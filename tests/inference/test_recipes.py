@@ -59,7 +59,7 @@ def assert_close(first, second):
 @pytest.mark.parametrize(
     ("cfg", "flags", "options", "size"),
     [
-        ("dcgan", ["--class=1"], {"labels": 1}, (16, 16)),
+        ("dcgan", ["--class=1", "--size=30x20"], {"labels": 1, "size": (30, 20)}, (30, 20)),
         ("ddpm", ["--class=2", "--steps=3"], {"labels": 2, "steps": 3}, (8, 8)),
         ("singan", ["--size=40x30"], {"size": (40, 30)}, (40, 30)),
         ("mspie", ["--class=0", "--size=24", "--trunc=0.5"], {"labels": 0, "size": 24, "truncation": 0.5}, (24, 24)),
@@ -82,16 +82,17 @@ def test_the_command_the_api_and_the_exported_file_agree(trained, tmp_path, cfg,
 @pytest.mark.parametrize(
     ("cfg", "arguments", "message"),
     [
-        ("auto", "generate --seeds=0 --class=0 --outdir=out --size=32", "--size does not apply"),
+        ("auto", "generate --seeds=0 --class=0 --outdir=out --steps=3", "--steps does not apply"),
         ("dcgan", "generate --seeds=0 --class=0 --outdir=out --trunc=0.5", "--trunc does not apply"),
         ("dcgan", "generate --seeds=0 --class=0 --outdir=out --noise-mode=none", "--noise-mode does not apply"),
         ("singan", "generate --seeds=0 --outdir=out --steps=5", "which takes --size"),
         ("singan", "generate --seeds=0 --outdir=out --size=3x", "--size must be a whole number"),
         ("singan", "generate --seeds=0 --outdir=out --size=99999", "too large"),
+        ("singan", "generate --seeds=0 --outdir=out --size=32 --fit=crop", "draws at any --size"),
+        ("ddpm", "generate --seeds=0 --class=0 --outdir=out --bend=turn=9@0", "no layers to bend"),
         ("mspie", "generate --seeds=0 --class=0 --outdir=out --size=17", "cannot make 17x17"),
         ("dcgan", "generate --projected-w=w.npz --outdir=out", "--projected-w needs a generator that has styles"),
         ("dcgan", "mix --rows=0 --cols=1 --outdir=out", "`mix` needs a generator that has styles"),
-        ("dcgan", "export --output=G.onnx", "`export` to safetensors"),
         ("mspie", "export --output=G.pkl", "nvidia-pkl needs a generator that has styles"),
         ("ddpm", "video --seeds=0-1 --class=0 --output=walk.gif", "`video --timelapse`"),
         ("pix2pix", "generate --seeds=0 --outdir=out", "`steadygan translate`"),

@@ -101,7 +101,7 @@ def test_animations_keep_colours_and_time(name, fps, total_ms, levels, tmp_path)
     assert sum(durations) == total_ms
 
 
-def test_only_webp_keeps_transparency(tmp_path, capsys):
+def test_a_webp_keeps_transparency_and_a_gif_does_not(tmp_path, capsys):
     frames = flat_frames([(0, 0, 0, 0), (0, 0, 0, 128), (0, 0, 0, 255)])
     write_video(tmp_path / "a.webp", frames, 3, 10)
     assert capsys.readouterr().err == ""
@@ -205,7 +205,8 @@ def test_a_timelapse_of_seeds_draws_them_at_each_snapshot(short_run, frames_of, 
         (["--seeds=0-2", "--class=0", "--grid=4"], "as in 4x2"),
         (["--seeds=0-2", "--class=0", "--grid=2000x1"], "smaller --grid"),
         (["--seeds=0-99", "--class=0", "--w-frames=100000"], "Write an .mp4"),
-        (["--seeds=0-2", "--class=0", "--output=a.avi"], "must end in .mp4, .gif or .webp"),
+        (["--seeds=0-2", "--class=0", "--output=a.avi"], "must end in .mp4, .mov, .gif or .webp"),
+        (["--seeds=0-2", "--class=0", "--output=a.png"], "as %04d.png does"),
         (["--seeds=0-2", "--class=0", "--output=a.mp4"], 'pip install ".[video]"'),
         (["--timelapse", "--w-frames=3"], "--w-frames has no meaning"),
         (["--timelapse", "--trunc=0.5"], "--trunc cannot change the grids"),

@@ -125,6 +125,15 @@ def test_a_sweep_goes_to_the_other_truncation_and_back(G):
     assert len(film) == 8 and levels_apart(film.draw([0, 1, 4, 7]), np.stack(expected)) <= 1
 
 
+def test_a_sweep_in_a_morph_truncates_each_class_as_generate_does(loaded):
+    G = loaded["snapshot"]
+    film = make_film(G, seeds=[5], classes=["cat", "dog"], truncation=0.9, sweep=0.1, w_frames=2)
+    assert (
+        levels_apart(film.draw([0, 2]), np.stack([picture(G, 5, "cat", trunc=0.9), picture(G, 5, "dog", trunc=0.1)]))
+        <= 1
+    )
+
+
 def test_a_morph_shows_each_class_in_every_cell(G):
     film = make_film(G, seeds=[5, 6], grid=(1, 2), classes="2,0-1", w_frames=8, easing="linear")
     expected = [np.vstack([picture(G, seed, label) for seed in (5, 6)]) for label in (2, 0, 1)]
@@ -268,6 +277,10 @@ def test_the_command_and_the_function_agree(networks, loaded, written):
         ("--seeds=0 --classes=cat,dgo", "Did you mean 'dog'"),
         ("--seeds=0 --classes=0-3", "no class '0-3'"),
         ("--seeds=0 --frames=9 --w-frames=3", "both set the length"),
+        ("--seeds=0 --frames=9 --seconds=3", "both set the length"),
+        ("--seeds=0 --bass=0-1", "--bass needs --sound"),
+        ("--seeds=0 --bend=bass:turn=9@0", "needs --sound"),
+        ("--seeds=0 --sound=a.wav --bass=0-1 --treble=1-2", "only one of"),
         ("--seeds=0 --sweep=inf", "--sweep must be a number"),
         ("--seeds=0 --follow=onsets", "needs --sound"),
         ("--seeds=0 --sound=a.wav --frames=9", "sets the length"),

@@ -99,8 +99,39 @@ def test_an_mp4_carries_the_sound_in_time_and_is_an_earlier_result(video):
     assert "would replace the input" in refusal(*video, "--sound=a.mp4", "--output=a.mp4")
 
 
+def test_prores_carries_the_sound_without_loss(video):
+    succeed(*video, "--sound=note.wav", "--output=a.mov")
+    assert np.array_equal(read_sound(Path("a.mov")), NOTE)
+
+
+def test_each_band_drives_its_own_styles_directions_and_bends(networks, video):
+    """A low, a middle and a high note, for a second each."""
+    times = np.arange(3 * RATE) / RATE
+    write_wav("three.wav", 8000 * np.sin(2 * np.pi * np.repeat([80, 1000, 7000], RATE) * times)[:, None])
+    np.save("age.npy", np.ones(8))
+    G, late = load_sampler(networks["rgb"], "cpu"), [9, 19, 29]  # the last frame of each note
+
+    def poses(**options):
+        film = make_film(G, sound="three.wav", fps=10, **options)
+        return [film.shot(frame, 0).pose for frame in range(len(film))]
+
+    moving = poses(seeds=[0, 1], easing="linear", bass=[0], middle=[1, 2], treble=[3])
+    ws = np.stack([pose.point for pose in moving])
+    speeds = np.linalg.norm(ws - np.roll(ws, 1, 0), axis=2)[late]  # [notes, styles]
+    for style, note in enumerate([0, 1, 1, 2]):
+        assert speeds[note, style] > 8 * np.delete(speeds[:, style], note).max()
+    assert np.ptp(speeds[:, 4]) < 0.1 * speeds[0, 4]
+
+    still, driven = (
+        poses(seeds=[0]),
+        poses(seeds=[0], directions="age.npy", edit="middle:age=2", bend="treble:scale=3@1"),
+    )
+    assert [(driven[at].point - still[at].point).mean() for at in late] == pytest.approx([0, 2, 0], abs=0.1)
+    assert [driven[at].bends[0].amount for at in late] == pytest.approx([1, 1, 3], abs=0.1)
+
+
 def test_a_gif_says_that_it_is_silent(video):
-    assert "only .mp4 keeps the sound" in succeed(*video, "--sound=note.wav", "--output=a.gif")
+    assert "only .mp4 and .mov keep the sound" in succeed(*video, "--sound=note.wav", "--output=a.gif")
 
 
 def test_unusable_sounds_are_named_and_nothing_is_written(video, tmp_path, monkeypatch):

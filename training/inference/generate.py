@@ -12,6 +12,9 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.images import Sheet, save_png
 from training.data.shape import DataShape
 from training.inference.arrays import read_styles
+from training.inference.background import save_each
+from training.inference.canvas import drawn_shape, output_shape
+from training.inference.edit.bending import check_bends
 from training.inference.edit.direction_files import read_directions
 from training.inference.edit.pose import Editor
 from training.inference.labels import class_label
@@ -19,12 +22,11 @@ from training.inference.load import load_generator, load_sampler
 from training.inference.outputs import check_outputs, is_marked
 from training.inference.picture_options import GenerateOptions
 from training.inference.realism import best_seeds
-from training.inference.sampling import MOST_PIXELS, batches, output_shape, sample, sampling_options, to_pixels
+from training.inference.sampling import MOST_PIXELS, batches, sampling_options, to_canvas, to_pixels
 from training.networks.interfaces import SamplingOptions, StyleSampler
 
-__all__ = ["sample"]
-
 GRID_FILE = "grid.png"
+PNG_THREADS = 4  # they mostly wait for the disk
 _PLAIN = SamplingOptions()
 
 
@@ -59,30 +61,31 @@ def generate(network: str, options: GenerateOptions) -> Sequence[int]:
     else:
         G, ws = load_sampler(network, options.device, "`generate`"), None
     numbers, pattern = (options.seeds or (), "seed{:04d}.png") if ws is None else (range(len(ws)), "proj{:02d}.png")
-    sampling = sampling_options(
-        G, options.size, options.steps, options.truncation, options.noise_mode, options.translate, options.rotate
-    )
+    moves = options.noise_mode, options.translate, options.rotate
+    sampling = sampling_options(G, options.size, options.steps, options.truncation, *moves, options.fit)
+    check_bends(G, options.bends)
     needs_label = ws is None or options.uses_other_seeds
     label = class_label(G, options.label) if needs_label else torch.zeros(1, G.shape.label_dim, device=G.device)
-    editor, shape = (
-        Editor(G, label, sampling, options, read_directions(options.directions, G)),
-        output_shape(G, sampling),
-    )
-    sheet = blank_grid(shape, len(numbers), square_columns(len(numbers))) if options.grid else None
+    editor = Editor(G, label, sampling, options, read_directions(options.directions, G))
+    sheet = blank_grid(output_shape(G, sampling), len(numbers), square_columns(len(numbers))) if options.grid else None
     if sheet:
         check_outputs([options.outdir / GRID_FILE], is_marked, options.force)
     if options.best_of:
         numbers = best_seeds(G, numbers, options.best_of, label, sampling, options.features)
     check_outputs((options.outdir / pattern.format(number) for number in numbers), is_marked, options.force)
 
-    images = (editor.images(numbers[rows], None if ws is None else ws[rows]) for rows in batches(len(numbers), shape))
-    for cell, picture in enumerate(
-        with_progress((each for batch in images for each in to_pixels(batch)), len(numbers))
-    ):
-        options.outdir.mkdir(parents=True, exist_ok=True)  # only now: the network may have refused an option
-        save_png(picture, options.outdir / pattern.format(numbers[cell]))
+    def pictures() -> Iterator[np.ndarray]:
+        for rows in batches(len(numbers), drawn_shape(G, sampling)):
+            images = editor.images(numbers[rows], None if ws is None else ws[rows])
+            options.outdir.mkdir(parents=True, exist_ok=True)  # only now: the network may have refused an option
+            yield from to_canvas(images, sampling.size)
+
+    def save(cell: int, picture: np.ndarray) -> None:
+        save_png(picture, options.outdir / pattern.format(numbers[cell]), dpi=options.dpi)
         if sheet:
             sheet.put(cell, picture)
+
+    save_each(with_progress(pictures(), len(numbers)), save, PNG_THREADS)
     if sheet:
-        save_png(sheet.picture, options.outdir / GRID_FILE)
+        save_png(sheet.picture, options.outdir / GRID_FILE, dpi=options.dpi)
     return numbers

@@ -32,7 +32,13 @@ def class_label(G: Sampler, wanted: int | str | None) -> Tensor:
         vector = np.arange(shape.label_dim) == index
         if shape.label_dim == 1 and wanted == "0" and not shape.class_names:
             warn("--class=0 is the first class, whose label is 1. For the value, write 0.0.")
+    if empty := [number for number in shape.empty_classes if vector[number]]:
+        raise SteadyGANError(f"Class {empty[0]} had no pictures in training, so this network cannot draw it.")
     return torch.from_numpy(vector.astype(np.float32))[None].to(G.device)
+
+
+def learned_classes(shape: DataShape) -> list[int]:
+    return sorted(set(range(shape.label_dim)).difference(shape.empty_classes))
 
 
 def _class_index(shape: DataShape, wanted: int | str) -> int | None:

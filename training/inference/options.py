@@ -12,7 +12,7 @@ from dnnlib.options import Option, shown
 
 LARGEST_SEED = 2**32 - 1  # NumPy's legacy generator takes no more
 MOST_SEEDS = 10_000_000
-LARGEST_SIDE = 99_999
+LARGEST_SIDE = 8192  # of a canvas, but for networks that draw at any size
 LONGEST_NAME = 200
 
 
@@ -90,13 +90,17 @@ Size = Annotated[
     pair("1920x1080"),
     BeforeValidator(_square),
     Option(
-        "The pictures' size; one number gives a square.",
+        "The canvas, in pixels; one number gives a square. Pictures are never stretched to fill it.",
         low=1,
-        high=LARGEST_SIDE,
+        high=99_999,
         default="the network's",
         metavar="WxH",
         parse=split_at("[xX×]"),
     ),
+]
+Fit = Annotated[
+    Literal["extend", "crop"],
+    Option("How to fill a --size of another shape: let the network draw more, or keep the middle.", default="crop"),
 ]
 Steps = Annotated[int, Option("For ddpm: fewer denoising steps are faster.", low=1, high=100_000)]
 Label = Annotated[
@@ -116,6 +120,9 @@ Features = Annotated[
     _as_text(Path),
     Option("The convolutional timm model that compares pictures.", default="a ResNet-18", metavar="NAME|DIR"),
 ]
+DirectionFiles = Annotated[
+    tuple[Path, ...], Option("A file of directions, for --edit.", metavar="FILE", repeatable=True)
+]
 Force = Annotated[bool, Option("Also replace files that are no earlier results.")]
 Outdir = Annotated[Path, Option("Where to write.", metavar="DIR")]
 Device = Annotated[Literal["auto", "cpu", "cuda", "mps"], Option("Where to compute.")]
@@ -128,4 +135,5 @@ class Sampling:
     truncation: Truncation = 1.0
     label: Label | None = None
     size: Size | None = None
+    fit: Fit | None = None
     steps: Steps | None = None

@@ -10,6 +10,7 @@ from training.inference.edit.spec import Changes, Rotation, Translation
 from training.inference.options import (
     SEED,
     Device,
+    DirectionFiles,
     Features,
     Force,
     Label,
@@ -40,15 +41,16 @@ class _Pictures:
     seeds: Seeds | None = None
     projected_w: Annotated[Path | None, Option("In place of seeds: a file of styles.")] = None
     outdir: Outdir
+    dpi: Annotated[
+        float | None, Option("Pixels per inch. It sets the size of a print, and changes no pixel.", low=1, high=100_000)
+    ] = None
     grid: Annotated[bool, Option("Also put all pictures into `grid.png`.")] = False
     force: Force = False
 
 
 @dataclass(frozen=True, kw_only=True)
 class GenerateOptions(Changes, Sampling, _Pictures):
-    directions: Annotated[
-        tuple[Path, ...], Option("A file of directions, for --edit.", metavar="FILE", repeatable=True)
-    ] = ()
+    directions: DirectionFiles = ()
     noise_mode: NoiseMode = "const"
     translate: Translation = (0.0, 0.0)
     rotate: Rotation = 0.0

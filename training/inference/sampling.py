@@ -1,6 +1,5 @@
 """The options and batches of sampling, and images to pixels as NVIDIA's tools round them."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,6 +9,8 @@ from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
 from training.data.shape import DataShape
+from training.inference.canvas import drawn_shape, extended, on_canvas
+from training.inference.options import LARGEST_SIDE, Fit
 from training.networks.interfaces import NoiseMode, Sampler, SamplingOptions, StyleSampler
 
 BATCH_PIXELS = 1 << 18
@@ -24,27 +25,34 @@ def sampling_options(
     noise_mode: NoiseMode = "const",
     translate: tuple[float, float] = (0.0, 0.0),
     rotate: float = 0.0,
+    fit: Fit | None = None,
 ) -> SamplingOptions:
     """Refuses what this network would not follow. A flag that asks for no change, such as --rotate=0, always passes."""
     trunc, shift = None if truncation == 1 else truncation, translate if any(translate) else None
-    options = SamplingOptions(size, steps, trunc, noise_mode, shift, rotate or None)
-    taken = [*G.accepts, *["noise_mode"] * (isinstance(G, StyleSampler) and G.noise_size > 0)]
+    options = SamplingOptions(size, steps, trunc, noise_mode, shift, rotate or None, fit=fit)
+    taken = ["size", *G.accepts, *["noise_mode"] * (isinstance(G, StyleSampler) and G.noise_size > 0)]
     for name, value in vars(options).items():
-        if value != getattr(SamplingOptions, name) and name not in taken:
-            flag, *own = ("--" + each.replace("_", "-") for each in (name, *taken))
-            which = f", which takes {', '.join(own)}" if own else ""
-            raise SteadyGANError(f"{flag} does not apply to this network{which}. Leave it out.")
+        if value != getattr(SamplingOptions, name) and name not in (*taken, "fit"):
+            flag, *own = ("--" + each.replace("_", "-") for each in dict.fromkeys([name, *taken]))
+            raise SteadyGANError(f"{flag} does not apply to this network, which takes {', '.join(own)}. Leave it out.")
+    _check_canvas(G, size, fit)
+    return options
+
+
+def _check_canvas(G: Sampler, size: tuple[int, int] | None, fit: Fit | None) -> None:
+    draws_any_size = "size" in G.accepts
+    if fit and (not size or draws_any_size):
+        reason = "This network draws at any --size" if size else "No --size was given"
+        raise SteadyGANError(f"{reason}, so --fit does not apply. Leave it out.")
+    if fit == "extend" and not G.extends:
+        raise SteadyGANError("This network cannot extend its canvas, as StyleGAN2 can. Leave out --fit to crop.")
+    if size and max(size) > LARGEST_SIDE and not draws_any_size:
+        raise SteadyGANError(f"--size is at most {LARGEST_SIDE:,} pixels a side for this network, not {max(size):,}.")
     if size and size[0] * size[1] > MOST_PIXELS:
         raise SteadyGANError(
             f"A picture of {size[0]}x{size[1]} is too large: the limit is {MOST_PIXELS:,} pixels. "
             "Give a smaller --size."
         )
-    return options
-
-
-def output_shape(G: Sampler, options: SamplingOptions) -> DataShape:
-    width, height = options.size or (G.shape.width, G.shape.height)
-    return dataclasses.replace(G.shape, width=width, height=height)
 
 
 def fitted(images: Tensor, shape: DataShape) -> Tensor:
@@ -64,10 +72,12 @@ def batches(count: int, shape: DataShape) -> Iterator[slice]:
 
 @torch.no_grad()
 def sample(G: Sampler, seeds: Sequence[int], labels: Tensor, options: SamplingOptions) -> Iterator[Tensor]:
-    """Images, a batch at a time. labels: [1, label_dim] for all seeds, or a row for each."""
+    """Images as the network draws them, a batch at a time. labels: [1, label_dim] for all seeds, or a row for each."""
     labels = labels.expand(len(seeds), -1)
-    for rows in batches(len(seeds), output_shape(G, options)):
-        yield G.sample(seeds[rows], labels[rows], options)
+    for rows in batches(len(seeds), drawn_shape(G, options)):
+        with extended(G, options):
+            images = G.sample(seeds[rows], labels[rows], options)
+        yield images
 
 
 @torch.no_grad()
@@ -79,6 +89,11 @@ def seed_styles(G: StyleSampler, seeds: Sequence[int], label: Tensor, truncation
 def to_images(pictures: np.ndarray, device: torch.device) -> Tensor:
     """uint8 [N, H, W, C] to [N, C, H, W] in −1 … 1."""
     return torch.from_numpy(pictures).to(device).permute(0, 3, 1, 2) / 127.5 - 1
+
+
+def to_canvas(images: Tensor, size: tuple[int, int] | None) -> Iterator[np.ndarray]:
+    """As `to_pixels`, and then at that size. One at a time, since a canvas may be far larger than what was drawn."""
+    return (on_canvas(picture, size) for picture in to_pixels(images))
 
 
 def to_pixels(images: Tensor) -> np.ndarray:

@@ -16,7 +16,9 @@ from torch import Tensor
 from dnnlib.errors import SteadyGANError
 from dnnlib.randomness import generator
 from training.inference.arrays import read_styles
-from training.inference.edit.spec import UNCHANGED, Changes, Edit, PictureSpec
+from training.inference.canvas import extended
+from training.inference.edit.bending import bent, check_bends
+from training.inference.edit.spec import UNCHANGED, Bend, Changes, Edit, PictureSpec
 from training.inference.labels import class_label
 from training.inference.options import LARGEST_SEED
 from training.inference.sampling import sampling_options, seed_styles
@@ -32,6 +34,7 @@ class Pose:
     label: Tensor  # [label_dim]
     seed: int  # of any layer noise
     options: SamplingOptions
+    bends: tuple[Bend, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -92,12 +95,12 @@ class Editor:
 
     @torch.no_grad()
     def images(self, seeds: Sequence[int], projected: Tensor | None = None) -> Tensor:
-        if projected is None and not (self.changes.uses_other_seeds or self.changes.edits):
-            return self.G.sample(seeds, self.label.expand(len(seeds), -1), self.options)
-        G, points = latent_sampler(self.G), self.points(seeds, projected)
-        if isinstance(G, StyleSampler):
-            return G.render_styles(points, seeds, self.options)
-        return G.render(points, self.label.expand(len(seeds), -1), seeds, self.options)
+        """As the network draws them; `to_canvas` gives them their size."""
+        labels = self.label.expand(len(seeds), -1)
+        with extended(self.G, self.options), bent(self.G, [self.changes.bends] * len(seeds)):
+            if projected is None and not (self.changes.uses_other_seeds or self.changes.edits):
+                return self.G.sample(seeds, labels, self.options)
+            return _render(latent_sampler(self.G), self.points(seeds, projected), labels, seeds, self.options)
 
     def _of_seeds(self, seeds: Sequence[int]) -> Tensor:
         if isinstance(self.G, StyleSampler):
@@ -117,6 +120,25 @@ class Editor:
         return total if isinstance(self.G, StyleSampler) else total / math.sqrt(squares)
 
 
+def _render(G: LatentSampler, points: Tensor, labels: Tensor, seeds: Sequence[int], options: SamplingOptions) -> Tensor:
+    if isinstance(G, StyleSampler):
+        return G.render_styles(points, seeds, options)
+    return G.render(points, labels, seeds, options)
+
+
+@torch.no_grad()
+def draw_poses(G: LatentSampler, poses: Sequence[Pose]) -> Tensor:
+    """As the network draws them. One call of it takes one set of options, so only neighbours that agree share one."""
+    images = []
+    for options, group in itertools.groupby(poses, lambda pose: pose.options):
+        alike = list(group)
+        points = torch.stack([pose.point for pose in alike]).to(G.device)
+        labels = torch.stack([pose.label for pose in alike]).to(G.device)
+        with extended(G, options), bent(G, [pose.bends for pose in alike]):
+            images.append(_render(G, points, labels, [pose.seed for pose in alike], options))
+    return images[0] if len(images) == 1 else torch.cat(images)
+
+
 def latent_sampler(G: Sampler) -> LatentSampler:
     if not isinstance(G, LatentSampler):
         raise SteadyGANError("This network's pictures follow from no latent, so they cannot be changed or blended.")
@@ -130,7 +152,8 @@ def file_within(folder: Path, name: str) -> Path:
 
 
 def _editor_of(G: Sampler, spec: PictureSpec, directions: Directions) -> Editor:
-    options = sampling_options(G, truncation=spec.trunc, translate=spec.translate, rotate=spec.rotate)
+    options = sampling_options(G, spec.size, None, spec.trunc, "const", spec.translate, spec.rotate, spec.fit)
+    check_bends(G, spec.bends)
     return Editor(G, class_label(G, spec.label), options, spec, directions)
 
 
@@ -146,9 +169,9 @@ def pose_of(G: LatentSampler, spec: PictureSpec, directions: Directions, folder:
     """`folder` holds any projection."""
     editor = _editor_of(G, spec, directions)
     seeds, projected = _start_of(G, spec, folder)
-    return Pose(editor.points(seeds, projected)[0], editor.label[0], seeds[0], editor.options)
+    return Pose(editor.points(seeds, projected)[0], editor.label[0], seeds[0], editor.options, spec.bends)
 
 
 def image_of(G: Sampler, spec: PictureSpec, directions: Directions, folder: Path) -> Tensor:
-    """[1, C, H, W]."""
+    """[1, C, H, W], as the network draws it; `to_canvas` gives it its size."""
     return _editor_of(G, spec, directions).images(*_start_of(G, spec, folder))

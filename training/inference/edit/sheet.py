@@ -12,7 +12,7 @@ from training.inference.edit.direction_files import write_directions
 from training.inference.edit.directions import direction_between, find_directions
 from training.inference.edit.pose import Directions
 from training.inference.generate import blank_grid, render, with_progress
-from training.inference.labels import class_label
+from training.inference.labels import class_label, learned_classes
 from training.inference.outputs import check_outputs, is_marked
 from training.inference.picture_options import DirectionOptions
 from training.inference.sampling import seed_styles
@@ -27,7 +27,7 @@ def save_directions(G: StyleSampler, options: DirectionOptions) -> list[str]:
     output, styles, name = options.output, options.styles, options.name
     check_outputs([output, output.with_suffix(".png")], is_marked, options.force)
     of_all_classes = options.label is None and G.shape.label_dim and not options.start
-    label = torch.eye(1, G.shape.label_dim, device=G.device) if of_all_classes else class_label(G, options.label)
+    label = class_label(G, learned_classes(G.shape)[0] if of_all_classes else options.label)
     if options.start and options.end:
         start, end = (seed_styles(G, seeds, label, options.truncation) for seeds in (options.start, options.end))
         directions = direction_between(G, start, end, styles, name or output.stem)

@@ -12,8 +12,10 @@ from torch import Tensor
 from dnnlib.errors import SteadyGANError
 from dnnlib.images import tile
 from training.data.shape import DataShape
-from training.inference.edit.pose import Pose
-from training.inference.sampling import batch_size, output_shape, to_pixels
+from training.inference.canvas import drawn_shape, extended, output_shape
+from training.inference.edit.bending import bent
+from training.inference.edit.pose import Pose, draw_poses
+from training.inference.sampling import batch_size, to_canvas
 from training.networks.interfaces import LatentSampler, StyleSampler
 
 
@@ -55,9 +57,10 @@ class Film:
     def _frames(self, frames: Iterable[int]) -> Iterator[np.ndarray]:
         cells = math.prod(self.grid)
         shots = (self.shot(frame, cell) for frame in frames for cell in range(cells))
-        batches = _batches(shots, batch_size(self.cell_shape))
-        pictures = (picture for batch in batches for picture in to_pixels(_images(self.G, batch)))
-        return (tile(np.stack(frame), self.grid[0]) for frame in _batches(pictures, cells))
+        options = self.shot(0, 0).pose.options
+        batches = _batches(shots, batch_size(drawn_shape(self.G, options)))
+        pictures = (picture for batch in batches for picture in to_canvas(_images(self.G, batch), options.size))
+        return pictures if cells == 1 else (tile(np.stack(frame), self.grid[0]) for frame in _batches(pictures, cells))
 
 
 def _batches(items: Iterator, size: int) -> Iterator[list]:
@@ -69,24 +72,11 @@ def _batches(items: Iterator, size: int) -> Iterator[list]:
 def _images(G: LatentSampler, shots: Sequence[Shot]) -> Tensor:
     if isinstance(G, StyleSampler) and shots[0].noise_angle is not None:
         return _under_turning_noise(G, shots)
-    images = _posed(G, [shot.pose for shot in shots])
+    images = draw_poses(G, [shot.pose for shot in shots])
     if fades := {row: shot.fade for row, shot in enumerate(shots) if shot.fade}:
-        for row, other in zip(fades, _posed(G, list(fades.values())), strict=True):
+        for row, other in zip(fades, draw_poses(G, list(fades.values())), strict=True):
             images[row].lerp_(other, shots[row].share)
     return images
-
-
-def _posed(G: LatentSampler, poses: Sequence[Pose]) -> Tensor:
-    """One call of the network takes one set of options, so only neighbours that agree share a batch."""
-    images = []
-    for options, group in itertools.groupby(poses, lambda pose: pose.options):
-        alike = list(group)
-        points, seeds = torch.stack([pose.point for pose in alike]).to(G.device), [pose.seed for pose in alike]
-        if isinstance(G, StyleSampler):
-            images.append(G.render_styles(points, seeds, options))
-        else:
-            images.append(G.render(points, torch.stack([pose.label for pose in alike]).to(G.device), seeds, options))
-    return torch.cat(images)
 
 
 def _under_turning_noise(G: StyleSampler, shots: Sequence[Shot]) -> Tensor:
@@ -95,4 +85,5 @@ def _under_turning_noise(G: StyleSampler, shots: Sequence[Shot]) -> Tensor:
     first, second = (G.noise(seeds, purpose, G.noise_size) for purpose in (None, "noise_loop"))
     angles = torch.tensor([[shot.noise_angle] for shot in shots]).to(first)
     ws = torch.stack([shot.pose.point for shot in shots]).to(G.device)
-    return G.synthesis(ws, angles.cos() * first + angles.sin() * second)
+    with extended(G, shots[0].pose.options), bent(G, [shot.pose.bends for shot in shots]):
+        return G.synthesis(ws, angles.cos() * first + angles.sin() * second)

@@ -1,5 +1,6 @@
 """Films that pass through given pictures."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -10,11 +11,13 @@ from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
 from training.inference.edit.pose import Keyframe, Pose
+from training.inference.edit.spec import Bend
 from training.inference.video.curves import Loop, Pace, eased
 from training.inference.video.film import Film, Shot
 from training.networks.interfaces import LatentGenerator, LatentSampler, SamplingOptions, StyleSampler
 
 MOST_KEYFRAMES = 250_000  # over all cells; the splines take about 20 KB for each
+MOST_BENDS = 256  # different ones in a timeline
 
 
 def path_through(G: LatentSampler, points: Tensor, easing: str) -> Callable[[float, int], Tensor]:
@@ -41,6 +44,7 @@ def through_keyframes(G: LatentSampler, keyframes: Sequence[Keyframe], easing: s
     path = path_through(G, torch.stack([pose.point.cpu() for pose in poses])[:, None], easing)
     labels = Loop(np.stack([pose.label.detach().cpu().numpy() for pose in poses]), easing)
     options = _options_through([pose.options for pose in poses], easing)
+    bends = _bends_through([pose.bends for pose in poses], easing)
 
     def shot(frame: float, _cell: int) -> Shot:
         time = pace.time(frame)
@@ -48,7 +52,8 @@ def through_keyframes(G: LatentSampler, keyframes: Sequence[Keyframe], easing: s
         last, coming = poses[int(index) % len(poses)], poses[(int(index) + 1) % len(poses)]
         if not t:
             return Shot(replace(last, point=last.point.cpu(), label=last.label.cpu()))
-        pose = Pose(path(time, 0), torch.from_numpy(labels.at(time)).float(), last.seed, options(time, last.options))
+        label = torch.from_numpy(labels.at(time)).float()
+        pose = Pose(path(time, 0), label, last.seed, options(time, last.options), bends(time))
         if _same_noise(G, last, coming):
             return Shot(pose)
         # Networks take layer noise by seed or mode, which have nothing in between, so two pictures are blended.
@@ -77,6 +82,24 @@ def _options_through(
     return at
 
 
+def _bends_through(keyframes: Sequence[Sequence[Bend]], easing: str) -> Callable[[float], tuple[Bend, ...]]:
+    """Bends of the same kind, layer and channels are one, and it is neutral at a keyframe that lacks it."""
+    amounts: list[dict[tuple[Bend, int], float]] = [{} for _ in keyframes]
+    for own, bends in zip(amounts, keyframes, strict=True):
+        repeats: Counter[Bend] = Counter()
+        for bend in bends:
+            repeats[neutral := bend.with_amount(bend.neutral)] += 1
+            own[neutral, repeats[neutral]] = bend.amount
+    if not (keys := list(dict.fromkeys(key for own in amounts for key in own))):
+        return lambda _: ()
+    if len(keys) > MOST_BENDS:
+        raise SteadyGANError(f"The keyframes have {len(keys):,} different bends, and the limit is {MOST_BENDS}.")
+    loop = Loop(np.array([[own.get(key, key[0].neutral) for key in keys] for own in amounts]), easing)
+    return lambda time: tuple(
+        bend.with_amount(amount) for (bend, _), amount in zip(keys, loop.at(time).tolist(), strict=True)
+    )
+
+
 def _same_noise(G: LatentSampler, first: Pose, second: Pose) -> bool:
     if not isinstance(G, StyleSampler):
         return first.seed == second.seed or (isinstance(G, LatentGenerator) and not G.noise_size)
@@ -90,5 +113,5 @@ def _check(G: LatentSampler, keyframes: Sequence[Keyframe]) -> None:
         raise SteadyGANError(f"A film of this network needs 1 to {most:,} keyframes, and there are {len(keyframes):,}.")
     if min(keyframe.frames for keyframe in keyframes) < 1:
         raise SteadyGANError("Each keyframe needs at least one frame.")
-    if len({keyframe.pose.options.size for keyframe in keyframes}) > 1:
+    if len({(keyframe.pose.options.size, keyframe.pose.options.fit) for keyframe in keyframes}) > 1:
         raise SteadyGANError("The keyframes differ in size, and a film has only one. Give them all the same.")

@@ -41,16 +41,13 @@ def grid_of(options: FilmOptions) -> tuple[int, int]:
     return columns, len(options.seeds) // columns
 
 
-def motion_of(G: LatentSampler, options: FilmOptions) -> Motion:
+def motion_of(G: LatentSampler, options: FilmOptions, truncation: float) -> Motion:
     if options.timeline:
         return _of_timeline(G, options.timeline, options)
     if options.keyframes is not None:
         return _of_styles(G, options.keyframes, options)
     assert options.seeds
-    if options.sweep is not None and "trunc" not in G.accepts:
-        raise SteadyGANError("--sweep changes the truncation, and this network has none. Leave it out.")
-    # A sweep truncates each frame afterwards.
-    sampling = sampling_options(G, options.size, options.steps, options.truncation if options.sweep is None else 1.0)
+    sampling = sampling_options(G, options.size, options.steps, truncation, fit=options.fit)
     return (_of_walk if options.motion == "walk" else _of_orbits)(G, options.seeds, sampling, options)
 
 
@@ -71,21 +68,22 @@ def _of_walk(G: LatentSampler, given: Sequence[int], sampling: SamplingOptions, 
 
 
 def _class_labels(G: LatentSampler, classes: Sequence[int | str]) -> Tensor:
-    """[N, label_dim]. `2-5` stands for those class numbers, unless a class has that name."""
+    """[N, label_dim]. `2-5` stands for the learned classes of those numbers, unless a class has that name."""
     if not G.shape.label_dim:
         raise SteadyGANError("--classes needs a conditional network, and this one has no classes. Leave it out.")
     wanted: list[int | str] = []
+    empty = set(G.shape.empty_classes)
     for entry in classes:
         match = re.fullmatch(r"(\d{1,10})-(\d{1,10})", str(entry)) if entry not in G.shape.class_names else None
         if match and int(match[1]) <= int(match[2]) < G.shape.label_dim:
-            wanted += range(int(match[1]), int(match[2]) + 1)
+            wanted += [each for each in range(int(match[1]), int(match[2]) + 1) if each not in empty]
         else:
             wanted.append(entry)
         seeds.check_keyframes(len(wanted), "fewer --classes")
-    labels = torch.cat([class_label(G, each) for each in wanted])
+    labels = [class_label(G, each) for each in wanted]
     if len(labels) < 2:
         raise SteadyGANError("--classes needs two or more classes to morph between. For one, use --class.")
-    return labels
+    return torch.cat(labels)
 
 
 def _of_orbits(G: LatentSampler, given: Sequence[int], sampling: SamplingOptions, options: FilmOptions) -> Motion:
@@ -112,12 +110,14 @@ def _of_styles(G: LatentSampler, source: Path | Tensor | np.ndarray, options: Fi
     dealt = seeds.deal_seeds(range(len(ws)), math.prod(grid), options.num_keyframes, options.shuffle_seed, "pictures")
     seeds.check_keyframes(dealt.size, "fewer, since each has a style for every layer", MOST_KEYFRAMES // G.num_ws)
 
+    sampling = sampling_options(G, options.size, fit=options.fit)
+
     def film() -> Film:
         points, label = ws.cpu()[torch.from_numpy(dealt.T)], torch.zeros(1, G.shape.label_dim)
         easing = options.easing or EASING
-        return seeds.walk_through(G, points, label, dealt[:, 0].tolist(), SamplingOptions(), grid, frames, easing)
+        return seeds.walk_through(G, points, label, dealt[:, 0].tolist(), sampling, grid, frames, easing)
 
-    return Motion(dealt.shape[1] * frames, film)
+    return Motion(dealt.shape[1] * frames, film, sampling.size)
 
 
 def _given_styles(ws: Tensor | np.ndarray) -> Tensor:
@@ -129,7 +129,7 @@ def _given_styles(ws: Tensor | np.ndarray) -> Tensor:
 
 
 def _of_timeline(G: LatentSampler, path: Path, options: FilmOptions) -> Motion:
-    timeline = read_timeline(path, G)
+    timeline = read_timeline(path, G, options.size, options.fit)
     keyframes = [replace(keyframe, frames=options.w_frames or keyframe.frames) for keyframe in timeline.keyframes]
     film = through_keyframes(G, keyframes, options.easing or timeline.easing)
     return Motion(len(film), lambda: film, keyframes[0].pose.options.size, timeline.fps)

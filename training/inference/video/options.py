@@ -1,7 +1,8 @@
 """What a film may be asked for, checked as far as can be without the network. Reading this does not import PyTorch."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,12 +11,14 @@ from pydantic import BeforeValidator
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.options import Option, declared, shown, user_path
+from training.inference.edit.spec import Bend, Edit, parse_bend, parse_edit
 from training.inference.options import (
     FPS_LIMITS,
     NOT_EMPTY,
     SEED,
     TRUNCATION,
     Device,
+    DirectionFiles,
     Easing,
     Force,
     Label,
@@ -29,6 +32,29 @@ from training.inference.options import (
 W_FRAMES, ORBIT_FRAMES, FPS, TIMELAPSE_FPS, EASING = 120, 480, 60, 10, "spline"
 DIAMETERS = {"circle": 1.0, "noise": 3.0}
 MOST_FRAMES = 1_000_000  # over four hours at 60 a second
+
+
+@dataclass(frozen=True)
+class DrivenEdit(Edit):
+    band: str | None = None  # whose level scales the amount
+
+
+@dataclass(frozen=True)
+class DrivenBend(Bend):
+    band: str | None = None
+
+
+def _driven(parse: Callable[[str], dict[str, Any]]) -> Callable[[str], dict[str, Any]]:
+    def parse_with_band(text: str) -> dict[str, Any]:
+        band = re.match(r"(sound|bass|middle|treble):", text)
+        return parse(text[band.end() :]) | {"band": band[1]} if band else parse(text)
+
+    return parse_with_band
+
+
+def _rate(text: str) -> Any:
+    ratio = re.fullmatch(r"(\d{1,9})/([1-9]\d{0,8})", text)
+    return int(ratio[1]) / int(ratio[2]) if ratio else text
 
 
 def _file_or_styles(value: Any) -> Any:
@@ -101,9 +127,15 @@ class FilmOptions(Sampling, _Motion):
             default=f"a walk's own; other motions {ORBIT_FRAMES}",
         ),
     ] = None
+    seconds: Annotated[float | None, Option("Stretch the loop to this length.", low=0.01, high=1_000_000)] = None
     fps: Annotated[
         float | None,
-        Option("Frames per second, such as 24 or 29.97.", default=f"{FPS}; a time-lapse {TIMELAPSE_FPS}", **FPS_LIMITS),
+        Option(
+            "Frames per second, such as 24, 29.97 or 30000/1001.",
+            parse=_rate,
+            default=f"{FPS}; a time-lapse {TIMELAPSE_FPS}",
+            **FPS_LIMITS,
+        ),
     ] = None
     sweep: Annotated[
         float | None, Option("Move the truncation from --trunc to this and back.", metavar="TRUNC", **TRUNCATION)
@@ -119,6 +151,28 @@ class FilmOptions(Sampling, _Motion):
         Literal["loudness", "onsets"] | None,
         Option("What in the sound drives the speed, and any --sweep.", default="loudness"),
     ] = None
+    bass: Annotated[Numbers | None, numbers("The styles that move to the sound below 250 Hz, as in 0-3.")] = None
+    middle: Annotated[Numbers | None, numbers("The styles that move to the sound from 250 to 4,000 Hz.")] = None
+    treble: Annotated[Numbers | None, numbers("The styles that move to the sound above 4,000 Hz.")] = None
+    directions: DirectionFiles = ()
+    edit: Annotated[
+        tuple[DrivenEdit, ...],
+        Option(
+            "As for `generate`. After `bass:`, `middle:`, `treble:` or `sound:`, that level scales the amount.",
+            metavar="[BAND:]NAME=AMOUNT[@STYLES]",
+            parse=_driven(parse_edit),
+            repeatable=True,
+        ),
+    ] = ()
+    bend: Annotated[
+        tuple[DrivenBend, ...],
+        Option(
+            "As for `generate`, and a band can drive it in the same way.",
+            metavar="[BAND:]KIND=AMOUNT@LAYER[:CHANNELS]",
+            parse=_driven(parse_bend),
+            repeatable=True,
+        ),
+    ] = ()
     steady: Annotated[bool, Option("StyleGAN3: keep the picture from drifting and turning.")] = False
     loop_noise: Annotated[
         bool, Option("StyleGAN2: move the layer noise in a loop too, so that texture does not stick to the screen.")
@@ -134,6 +188,15 @@ class FilmOptions(Sampling, _Motion):
     def inputs(self) -> list[Path]:
         return [path for path in (self.keyframes, self.sound) if isinstance(path, Path)]
 
+    @property
+    def band_styles(self) -> dict[str, tuple[int, ...]]:
+        bands = {"bass": self.bass, "middle": self.middle, "treble": self.treble}
+        return {band: styles for band, styles in bands.items() if styles}
+
+    @property
+    def driving_bands(self) -> set[str]:
+        return {band for band in [edit.band for edit in self.edit] + [bend.band for bend in self.bend] if band}
+
     def __post_init__(self) -> None:
         given, refuse = self._given, self._refuse
         if given("seeds") == given("keyframes"):
@@ -141,7 +204,7 @@ class FilmOptions(Sampling, _Motion):
         if given("keyframes"):
             refuse(["motion"], "does not apply to --keyframes, which are walked through")
             refuse(
-                ["truncation", "sweep", "label", "classes", "size", "steps"],
+                ["truncation", "sweep", "label", "classes", "steps"],
                 "cannot change the pictures of --keyframes",
             )
         if self.timeline:
@@ -153,7 +216,7 @@ class FilmOptions(Sampling, _Motion):
         else:
             motion = f"--motion={self.motion}"
             refuse(["num_keyframes", "shuffle_seed", "classes"], f"is for a walk, and {motion} has no keyframes")
-            refuse(["w_frames"], f"is for a walk, and the length of {motion} is --frames")
+            refuse(["w_frames"], f"is for a walk, and the length of {motion} is --frames or --seconds")
             if not given("sweep") or given("sound"):
                 refuse(["easing"], f"has nothing to ease in {motion}")
         if self.motion == "circle" and (self.diameter or 0) > 2:
@@ -163,11 +226,17 @@ class FilmOptions(Sampling, _Motion):
         if given("classes"):
             refuse(["label"], "and --classes both choose the class")
         if given("sound"):
-            refuse(["frames", "w_frames"], "does not apply with --sound, which sets the length")
+            refuse(["frames", "seconds", "w_frames"], "does not apply with --sound, which sets the length")
         else:
-            refuse(["follow"], "needs --sound")
-        if given("frames"):
-            refuse(["w_frames"], "and --frames both set the length")
+            refuse(["follow", "bass", "middle", "treble"], "needs --sound")
+            if self.driving_bands:
+                raise SteadyGANError(f"An --edit or a --bend that follows {min(self.driving_bands)}: needs --sound.")
+        for length in filter(given, ["frames", "seconds"]):
+            refuse({"frames", "seconds", "w_frames"} - {length}, f"and --{length} both set the length")
+        if sum(map(len, map(set, self.band_styles.values()))) > len(set().union(*self.band_styles.values())):
+            raise SteadyGANError("A style can follow only one of --bass, --middle and --treble.")
+        if not self.edit:
+            refuse(["directions"], "needs --edit")
 
     def _given(self, name: str) -> bool:
         value, default = getattr(self, name), declared(type(self))[name].default
@@ -182,7 +251,9 @@ class FilmOptions(Sampling, _Motion):
 class VideoOptions(FilmOptions):
     """The flags of `steadygan video`."""
 
-    output: Annotated[Path, Option("An `.mp4`, `.gif` or `.webp` file.")]
+    output: Annotated[
+        Path, Option("An `.mp4`, `.mov`, `.gif` or `.webp` file, or numbered frames as in `frames/%04d.png`.")
+    ]
     timelapse: Annotated[bool, Option("Show a run's progress: its grids, or --seeds at each snapshot.")] = False
     device: Device = "auto"
 

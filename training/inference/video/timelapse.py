@@ -19,12 +19,13 @@ from training.engine.folder import snapshots_in
 from training.engine.grids import UNTRAINED, Size, layout_of, numbered_grids
 from training.engine.model import SavedModel
 from training.engine.snapshot import read_snapshot
+from training.inference.canvas import output_shape
 from training.inference.generate import square_columns
 from training.inference.labels import class_label
 from training.inference.load import read_network, sampler_of, torch_device, trained_of
 from training.inference.outputs import check_outputs, is_marked
-from training.inference.sampling import fitted, output_shape, sample, sampling_options, to_pixels
-from training.inference.video.encode import check_video, write_video
+from training.inference.sampling import fitted, sample, sampling_options, to_canvas
+from training.inference.video.encode import check_video, files_of, write_video
 from training.inference.video.options import TIMELAPSE_FPS, VideoOptions
 
 SCREEN = 1920, 1080  # saved grids reach 8K, which few players manage
@@ -48,7 +49,7 @@ def write_timelapse(source: str, options: VideoOptions) -> int:
     else:
         G = sampler_of(newest, target, "A time-lapse of --seeds")
         sampling, label = (
-            sampling_options(G, options.size, options.steps, options.truncation),
+            sampling_options(G, options.size, options.steps, options.truncation, fit=options.fit),
             class_label(G, options.label),
         )
         shape, snapshots = output_shape(G, sampling), _two_or_more(snapshots_in(run), "snapshots", run)
@@ -56,11 +57,12 @@ def write_timelapse(source: str, options: VideoOptions) -> int:
 
         def frame(snapshot: Path) -> np.ndarray:
             batches = sample(sampler_of(_model_like(newest, snapshot), target), seeds, label, sampling)
-            return tile(np.concatenate([to_pixels(fitted(images, shape)) for images in batches]), columns)
+            grown = batches if sampling.size else (fitted(images, shape) for images in batches)
+            return tile(np.stack([each for images in grown for each in to_canvas(images, sampling.size)]), columns)
 
         lapse = _Lapse(snapshots, (columns * shape.width, rows * shape.height), map(frame, snapshots))
     check_video(output, len(lapse.sources), *lapse.size)
-    check_outputs([output], is_marked, options.force, lapse.sources)
+    check_outputs(files_of(output, len(lapse.sources)), is_marked, options.force, lapse.sources)
     write_video(output, lapse.frames, len(lapse.sources), options.fps or TIMELAPSE_FPS)
     return len(lapse.sources)
 
