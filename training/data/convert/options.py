@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import KW_ONLY, InitVar, dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
@@ -123,9 +123,6 @@ class ConvertOptions(PictureOptions):
     dest: Annotated[
         str, BeforeValidator(_path), Option("The zip to write, or a folder if it does not end in .zip.", metavar="PATH")
     ] = ""
-    how: InitVar[Any] = None
-    across: InitVar[Any] = None
-    down: InitVar[Any] = None
     _: KW_ONLY
     resolution: Annotated[
         tuple[int, int] | None,
@@ -148,9 +145,7 @@ class ConvertOptions(PictureOptions):
     ] = False
     refuse_blank: bool = False  # a set of nothing but blank pictures, for those who would train on it unseen
 
-    def __post_init__(self, how: Any, across: Any, down: Any) -> None:  # type: ignore[override]
-        if how:
-            vars(self).update(transform=how, resolution=(across, down))
+    def __post_init__(self) -> None:
         super().__post_init__()
         width, height = self.size
         if self.resolution and (self.width or self.height):

@@ -23,9 +23,6 @@ class Report:
     summary: list[str]
     warnings: list[str]  # they have been shown
 
-    def unsaid_warnings(self) -> list[str]:
-        return []
-
 
 def warn_of(names: Sequence[str], remark: str, most: int = 5) -> None:
     if names:

@@ -18,7 +18,7 @@ from training.data.listing import is_film, user_path
 from training.data.wording import counted, listed, with_progress
 
 
-def open_source(path: Path, destination: Path, scratch: Path, options: PictureOptions = PictureOptions()) -> Source:  # noqa: B008
+def open_source(path: Path, destination: Path, scratch: Path, options: PictureOptions) -> Source:
     """Recognised by content. `destination`, a resolved path, is never read. `scratch` outlives the source."""
     container: Container
     if path.is_dir():

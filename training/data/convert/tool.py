@@ -78,7 +78,7 @@ class Conversion(Survey):
         self.canvas = canvas_size(target, options.transform)
         self._filter = options.resize_filter or ("nearest" if self.zoom else "lanczos")
         self._left_out: Counter[str] = Counter()
-        self.labels = self._labels = self.read_labels(list(self.fits))
+        self._labels = self.read_labels(list(self.fits))
         headers = {index: self.headers[index] for index in self.fits}
         self.scale = source.choose_scale(headers, Range(*options.range) if options.range else None)
         alpha_advice = None if self.channels == 4 or options.background else source.alpha_advice
