@@ -10,6 +10,7 @@ from PIL import Image
 
 from dnnlib.errors import SteadyGANError
 from tests.data.pictures import all_pixels, distance, noise, run, told, write_folder, write_zip
+from tests.support import cli
 from training.data.convert import films
 from training.data.convert.found import survey
 from training.data.convert.options import PictureOptions
@@ -129,3 +130,13 @@ def test_frames_are_not_kept_in_memory(tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < 30 * 256 * 256 * 3 / 10
+
+
+@pytest.mark.slow
+def test_a_clip_trains_with_the_converters_flags(tmp_path):
+    clip = film(tmp_path / "clip.mp4", FRAMES, *H264)
+    flags = "--time=1m --kimg=0.008 --batch=8 --cbase=128 --cmax=8 --metrics=none --device=cpu --resolution=16"
+    result = cli("train", f"--data={clip}", f"--outdir={tmp_path / 'runs'}", "--film-fps=5", *flags.split())
+    assert result.exit_code == 0, result.output
+    log = next((tmp_path / "runs").glob("*/log.txt")).read_text()
+    assert "15 pictures of 16x16 RGB" in log and "cropped about the centre, losing 50%" in log
