@@ -1,17 +1,19 @@
 """What the commands share. They import PyTorch only once they run, so that `--help` is quick."""
 
+import contextlib
 import dataclasses
 import functools
 import io
 import sys
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
 import click
 
 from dnnlib.errors import SteadyGANError, describe_memory_error, describe_os_error
+from dnnlib.garbage import loading_for_good
 from dnnlib.options import Declared, declared, from_flags, user_path
 from dnnlib.shared_cpu import yielding_when_crowded
 
@@ -71,6 +73,16 @@ def _remedies(params: dict[str, Any]) -> list[str]:
     if str(params.get("save_video", "0")).lower() not in ("0", "false"):
         remedies.append("give --save-video=0")
     return remedies
+
+
+@contextlib.contextmanager
+def loading_to_draw() -> Iterator[None]:
+    """Around the imports of a command that draws many pictures, and then ends."""
+    with loading_for_good():
+        from dnnlib.switches import keep_freed_memory
+
+        yield
+    keep_freed_memory()
 
 
 def say_written(count: int, noun: str, place: Path) -> None:
@@ -149,8 +161,6 @@ network_option = stacked(
     ),
     click.option("--plugin", metavar="FILE", callback=_plugin, expose_value=False, help="If the network needs one."),
 )
-outdir_option = click.option("--outdir", metavar="DIR", required=True, callback=expanded, help="Where to write.")
-force_option = click.option("--force", is_flag=True, help="Also replace files that are no earlier results.")
 device_option = click.option(
     "--device",
     type=click.Choice(["auto", "cpu", "cuda", "mps"], case_sensitive=False),

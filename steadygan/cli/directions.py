@@ -11,9 +11,10 @@ from training.inference.picture_options import DirectionOptions
 @common.flags(DirectionOptions, "options")
 def command(network: str, options: DirectionOptions) -> None:
     """Find directions along which a network's pictures can be edited."""
-    from dnnlib.shell import shell_line
-    from training.inference.edit.sheet import save_directions
-    from training.inference.load import load_generator
+    with common.loading_to_draw():
+        from dnnlib.shell import shell_line
+        from training.inference.edit.sheet import save_directions
+        from training.inference.load import load_generator
 
     names = save_directions(load_generator(network, options.device, "`directions`"), options)
     common.say_written(len(names), "direction", options.output)

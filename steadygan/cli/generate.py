@@ -11,7 +11,8 @@ from training.inference.picture_options import GenerateOptions
 @common.flags(GenerateOptions, "options")
 def command(network: str, options: GenerateOptions) -> None:
     """Make pictures with a trained network."""
-    from training.inference.generate import generate
+    with common.loading_to_draw():
+        from training.inference.generate import generate
 
     numbers = generate(network, options)
     if options.best_of:

@@ -11,6 +11,7 @@ from training.inference.picture_options import TranslationOptions
 @common.flags(TranslationOptions, "options")
 def command(network: str, options: TranslationOptions) -> None:
     """Apply a pix2pix or CycleGAN network to pictures."""
-    from training.inference.translate import translate
+    with common.loading_to_draw():
+        from training.inference.translate import translate
 
     common.say_written(translate(network, options), "picture", options.outdir)

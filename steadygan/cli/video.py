@@ -11,8 +11,9 @@ from training.inference.video.options import VideoOptions
 @common.flags(VideoOptions, "options")
 def command(network: str, options: VideoOptions) -> None:
     """Make a video that loops through seeds or keyframes, or a time-lapse of a run."""
-    from training.inference.video.timelapse import write_timelapse
-    from training.inference.video.walk import write_walk
+    with common.loading_to_draw():
+        from training.inference.video.timelapse import write_timelapse
+        from training.inference.video.walk import write_walk
 
     count = (write_timelapse if options.timelapse else write_walk)(network, options)
     common.say_written(count, "frame", options.output)

@@ -35,6 +35,12 @@ def test_a_circle_stays_round(size):
     assert [disc.any(axis).sum() for axis in (0, 1)] == pytest.approx([12 * zoom] * 2, abs=1.5)
 
 
+def test_strips_leave_no_seam(monkeypatch):
+    picture = np.random.default_rng(0).integers(0, 256, (16, 16, 3), np.uint8)
+    monkeypatch.setattr("training.inference.canvas.STRIP_PIXELS", 700)
+    assert levels_apart(on_canvas(picture, (100, 75)), middle(picture, (0, 2, 16, 14), (100, 75))) <= 1
+
+
 @pytest.mark.parametrize(
     ("kind", "box"), [("rgb", (0, 4, 16, 12)), ("wide-grey", (0, 2, 24, 14)), ("tall-rgba", (0, 4.5, 10, 9.5))]
 )
@@ -47,18 +53,21 @@ def test_the_command_and_the_api_enlarge_the_middle(networks, kind, box, tmp_pat
     assert np.array_equal(np.atleast_3d(G.to_pictures(images)[0]), large)
 
 
-@pytest.mark.parametrize(("size", "drawn"), [((64, 32), (32, 16)), ((20, 30), (16, 24)), ((8000, 8), (64, 16))])
+@pytest.mark.parametrize(
+    ("size", "drawn"), [((64, 32), (32, 16)), ((20, 30), (16, 24)), ((8000, 8), (64, 16)), ((42, 40), (16, 16))]
+)
 @pytest.mark.parametrize("noise_mode", ["const", "random"])
 def test_an_extended_canvas_is_drawn_in_its_own_shape_up_to_a_limit(networks, size, drawn, noise_mode):
     G = load_sampler(networks["rgb"], "cpu")
-    options = sampling_options(G, size, noise_mode=noise_mode, fit="extend")
+    options = sampling_options(G, size, noise_mode=noise_mode)
     assert next(sample(G, [0, 1], torch.zeros(1, 0), options)).shape == (2, 3, drawn[1], drawn[0])
 
 
-def test_an_extended_picture_goes_on_from_the_plain_one(networks, tmp_path):
-    (plain,) = generated(networks["rgb"], tmp_path, [3])
-    (wide,) = generated(networks["rgb"], tmp_path, [3], "--size=32x16", "--fit=extend")
-    assert np.abs(wide[:, :2] - plain[:, :2]).mean() < 0.2 * np.abs(wide[:, 16:18] - plain[:, :2]).mean()
+def test_an_extended_picture_has_the_plain_one_in_its_middle(networks, tmp_path):
+    plain = generated(networks["rgb"], tmp_path, range(8), "--noise-mode=none")
+    wide = generated(networks["rgb"], tmp_path, range(8), "--noise-mode=none", "--size=32x16")
+    errors = [np.abs(wide[:, :, left : left + 16] - plain).mean() for left in range(17)]
+    assert np.argmin(errors) == 8 and errors[8] < 0.6 * np.median(errors)
 
 
 def test_another_thread_draws_as_before_meanwhile(networks):

@@ -2,19 +2,23 @@
 
 import contextlib
 import dataclasses
+import math
 import threading
 from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor, nn
 
+from dnnlib.accumulation import groups_of
 from dnnlib.images import to_pillow
 from training.data.shape import DataShape
 from training.networks.interfaces import Sampler, SamplingOptions
 
-MOST_EXTENSION = 4  # times the network's own side; it bounds the memory, and the rest is cropped
+STRIP_PIXELS = 1 << 22
+# In multiples of the network's own side. Less is not worth changing the picture for, and more takes much memory.
+LEAST_EXTENSION, MOST_EXTENSION = 1.1, 4
 
 
 def output_shape(G: Sampler, options: SamplingOptions) -> DataShape:
@@ -31,10 +35,11 @@ def drawn_shape(G: Sampler, options: SamplingOptions) -> DataShape:
 
 
 def _extension(G: Sampler, options: SamplingOptions) -> tuple[float, float]:
-    if not (options.size and G.extends) or options.fit != "extend":
+    if not (options.size and G.extends) or options.fit == "crop":
         return 1, 1
     wider = options.size[0] * G.shape.height / (options.size[1] * G.shape.width)
-    return min(max(wider, 1), MOST_EXTENSION), min(max(1 / wider, 1), MOST_EXTENSION)
+    across, down = (min(factor, MOST_EXTENSION) if factor > LEAST_EXTENSION else 1 for factor in (wider, 1 / wider))
+    return across, down
 
 
 @contextlib.contextmanager
@@ -56,18 +61,30 @@ def extended(G: Sampler, options: SamplingOptions) -> contextlib.AbstractContext
 
 
 def _lengthened(maps: Tensor, axis: int, factor: float) -> Tensor:
-    """Repeats the inner rows or columns. The outer ones stay outside, where the network has learned to draw edges."""
+    """The maps stay whole in the middle, and their two outermost rows or columns take turns on either side.
+
+    So each edge meets the opposite edge, and only the surroundings go on. Repeating inner ones smears the subject.
+    """
     length = maps.shape[axis]
-    if length < 3:
-        return maps
-    inner = 1 + torch.arange(round(length * factor) - 2) % (length - 2)
-    order = torch.cat([torch.tensor([0]), inner, torch.tensor([length - 1])])
+    outwards = [(length - 1) * (step % 2) for step in range(math.ceil(length * (factor - 1) / 2))]
+    order = torch.tensor([*(length - 1 - each for each in reversed(outwards)), *range(length), *outwards])
     return maps.index_select(axis, order.to(maps.device))
 
 
 def on_canvas(picture: np.ndarray, size: tuple[int, int] | None) -> np.ndarray:
     """uint8 [H, W, C]. The largest middle part that has the canvas's shape fills it, so nothing is stretched."""
-    if size in (None, picture.shape[1::-1]):
+    height, width, channels = picture.shape
+    if size is None or size == (width, height):
         return picture
-    assert size
-    return np.atleast_3d(np.asarray(ImageOps.fit(to_pillow(picture), size, Image.Resampling.LANCZOS)))
+    scale = min(width / size[0], height / size[1])  # of the picture's pixels in one of the canvas's
+    left, top = max(width - scale * size[0], 0) / 2, max(height - scale * size[1], 0) / 2
+    lanczos, canvas = Image.Resampling.LANCZOS, np.empty((size[1], size[0], channels), np.uint8)
+    image = to_pillow(picture)
+    weighted = image.convert("RGBa") if channels == 4 else image  # so that hidden colours do not bleed
+    widened = weighted.resize((size[0], height), lanczos, (left, 0, width - left, height))
+    for rows in groups_of(range(size[1]), max(STRIP_PIXELS // size[0], 1)):  # at once, it would take three copies
+        box = 0, top + scale * rows.start, size[0], min(top + scale * rows.stop, height)
+        canvas[rows.start : rows.stop] = np.atleast_3d(
+            widened.resize((size[0], len(rows)), lanczos, box).convert(image.mode)
+        )
+    return canvas

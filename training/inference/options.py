@@ -100,7 +100,10 @@ Size = Annotated[
 ]
 Fit = Annotated[
     Literal["extend", "crop"],
-    Option("How to fill a --size of another shape: let the network draw more, or keep the middle.", default="crop"),
+    Option(
+        "How to fill a --size of another shape: let the network draw more, or keep the middle.",
+        default="extend, where the network can",
+    ),
 ]
 Steps = Annotated[int, Option("For ddpm: fewer denoising steps are faster.", low=1, high=100_000)]
 Label = Annotated[
