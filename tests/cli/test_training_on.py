@@ -112,6 +112,12 @@ def test_the_best_snapshot_is_kept_and_can_be_gone_on_from(run):
     assert state_of(fork).progress.step == 5
 
 
+def test_the_same_command_may_name_the_snapshot_that_was_the_newest(run):
+    options = {"resume": snapshots_in(run)[-1], "time": "40s"}
+    assert steadygan.train(callbacks=[at_first_tick], **options) == steadygan.train(**options) == run
+    assert state_of(run).progress.step == 7
+
+
 def test_the_commands_at_the_end_work(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     log = (run / "log.txt").read_text()

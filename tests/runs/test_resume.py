@@ -149,6 +149,20 @@ def test_a_finished_run_exits_0_and_writes_nothing(short):
     assert content_of(short) == before
 
 
+def test_a_changed_plug_in_needs_a_flag_once_and_a_comment_is_no_change(tiny_zip, tmp_path):
+    code = "from steadygan.plugins import Plugin\nPLUGIN = Plugin('mine', settings={'loss.mixing': 0.5})\n"
+    (file := tmp_path / "mine.py").write_text(code)
+    folder = run_tiny(tiny_zip, tmp_path / "runs", 1, cfg=file)
+    again = ["train", f"--resume={folder}", f"--plugin={file}"]
+    file.write_text(f"# A comment.\n{code}")
+    assert cli(*again, "--kimg=1", "-n").exit_code == 0
+    file.write_text(f"{code}SCALE = 2\n")
+    refused = cli(*again, "--kimg=0.016")
+    assert (refused.exit_code, "add --accept-plugin" in refused.output) == (1, True)
+    assert "the plug-in has changed" in cli(*again, "--kimg=0.016", "--accept-plugin").output
+    assert cli(*again, "--kimg=1", "-n").exit_code == 0
+
+
 def test_keep_and_timed_saves(tiny_zip, tmp_path):
     kept = run_tiny(tiny_zip, tmp_path, 5, **EVERY_STEP, keep=2)
     assert [images_of(path) for path in snapshots_in(kept)] == [32, 40]

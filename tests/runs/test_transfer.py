@@ -131,7 +131,7 @@ def test_a_generator_alone_serves_as_both_copies_in_any_recipe(tiny_zip, held):
 
 
 def test_a_source_of_another_recipe_names_the_presets_that_fit(tiny_zip):
-    with pytest.raises(SteadyGANError, match=r"recipe is stylegan2, and the preset dcgan trains static.*: auto, cifar, "):
+    with pytest.raises(SteadyGANError, match=r"is stylegan2, and the preset dcgan trains static.*: auto, cifar, "):
         make_plan(make_request({"data": tiny_zip, "cfg": "dcgan", "resume": PICKLE}))
 
 

@@ -23,6 +23,7 @@ from training.engine.rounds import first_line, fitting_round_size
 from training.engine.step import Stepper
 from training.inference.load import read_network
 from training.runs.hardware import loader_workers, process_device
+from training.runs.kernel_timing import why_stock_is_faster
 from training.runs.plan import Plan
 from training.runs.transfer import start_values
 
@@ -149,7 +150,12 @@ def _wants_fused(plan: Plan, recipe: Recipe, placement: Placement, group: Proces
         raise SteadyGANError(f"--kernels=fused cannot run here: {problem}. Use --kernels=stock.")
     if problem:
         warn(f"the run uses stock ops, which are slower than the fused kernels: {problem}.", public=True)
-    return not problem
+    if problem or asked == "fused" or plan.execution.deterministic:  # a timing could differ between two such runs
+        return not problem
+    slower = next(filter(None, group.gather(why_stock_is_faster(recipe, plan.data, placement))), None)
+    if slower:
+        warn(f"the run uses stock ops: {slower}.", public=True)
+    return not slower
 
 
 def _obstacle_to_fused(recipe: Recipe, placement: Placement, insisted: bool) -> str | None:

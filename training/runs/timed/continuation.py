@@ -98,9 +98,11 @@ def choose(command: Command, scratch: Path) -> Choice:
     notes = []
     if child := _newest_saved(made):
         notes, run = [f"This command has made {child.place.name} of {place.name}, so that run goes on."], child
-    if record.is_same(asked, record.last_timed(run.state.record.history)) and not _is_over(run):
+    # A command that names a snapshot has left newer ones beside it, if it was cut short.
+    newest = _newest_saved([run.place.parent]) if run.place.is_file() and read_options(run.place.parent) else run
+    if newest and record.is_same(asked, record.last_timed(newest.state.record.history)) and not _is_over(newest):
         note = f"This command was cut short, so it finishes the {format_duration(clock.seconds)} that it planned then."
-        return _as_planned(command, run, scratch, *notes, note)
+        return _as_planned(command, newest, scratch, *notes, note)
     choice = _train_on(command, clock, run, scratch)
     choice = dataclasses.replace(choice, notes=[*notes, *choice.notes])
     if "init_from" not in choice.flags:
