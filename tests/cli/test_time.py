@@ -227,6 +227,7 @@ def test_more_mistakes(machine, photos, monkeypatch):
         pytest.param({"gpus": 2}, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.usefixtures("fast_children")
 def test_real_steps_are_timed(photos, tmp_path, monkeypatch, options):
     monkeypatch.setattr(rule, "LONGEST_TIER_SECONDS", 0)
     monkeypatch.setattr(rule, "LONGEST_TRIAL_SECONDS", 0)

@@ -13,7 +13,7 @@ from training.engine.folder import snapshots_in
 from training.metrics import evaluator
 
 STEPS = 4
-EVERY_STEP = {"tick": 0.008, "snap": 2, "batch_gpu": 4}
+EVERY_STEP = {"tick": 0.008, "snap": 2, "batch_gpu": 4, "aug": "noaug"}
 ONE_AND_TWO = [1, pytest.param(2, marks=pytest.mark.slow)]
 
 
@@ -28,7 +28,7 @@ def unwatched(tiny_zip, tmp_path_factory, gpus):
 
 
 @pytest.fixture
-def train(tiny_zip, tmp_path):
+def train(tiny_zip, tmp_path, fast_children):
     return lambda *callbacks, **options: steadygan.train(
         callbacks=list(callbacks), **tiny_options(tiny_zip, tmp_path, STEPS, **EVERY_STEP | options)
     )

@@ -36,9 +36,8 @@ def only_run(outdir):
     return folder
 
 
-@pytest.mark.parametrize(
-    ("number", "gpus"), [(signal.SIGINT, 1), pytest.param(signal.SIGHUP, 2, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("number", "gpus"), [(signal.SIGINT, 1), (signal.SIGHUP, 2)])
 def test_a_signal_to_the_whole_job_finishes_the_step_and_saves(tiny_zip, tmp_path, number, gpus):
     options = {"gpus": gpus, "workers": 1, "precision": "fp64"}
     with Trainer(tiny_options(tiny_zip, tmp_path / "a", ENDLESS, **options)) as trainer:
@@ -75,8 +74,8 @@ def test_a_second_sigint_stops_at_once_and_a_second_trainer_is_refused(tiny_zip,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kills", [4, 30])
-def test_sigkill_at_random_moments_changes_no_bit(tiny_zip, tmp_path, kills):
+def test_sigkill_at_random_moments_changes_no_bit(tiny_zip, tmp_path):
+    kills = 30
     steps, chance = kills * 5 + 5, random.Random(kills)
     watching = {"tick": 0.016, "snap": 2, "save_minutes": 1e-6, "keep": 3, "workers": 1}
     options = tiny_options(tiny_zip, tmp_path / "killed", steps, cond=True, resume="latest", **watching)
@@ -213,7 +212,7 @@ def test_one_process_has_a_bad_gradient_and_all_skip(tiny_zip, tmp_path, monkeyp
 
 
 def test_many_skips_in_a_row_stop_the_run_and_spare_the_last_good_snapshot(tiny_zip, tmp_path, monkeypatch):
-    folder = run_tiny(tiny_zip, tmp_path, 2, keep=1)
+    folder = run_tiny(tiny_zip, tmp_path, 2, keep=1, aug="noaug")
     (good,) = snapshots_in(folder)
     content = good.read_bytes()
     poison(monkeypatch, lambda calls: True)

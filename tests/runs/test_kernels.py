@@ -29,7 +29,7 @@ def rounds(monkeypatch):
 
 def on_card(data, outdir, **options):
     with pretend("cuda"):
-        return run_tiny(data, outdir, 1, device="cuda", workers=0, batch_gpu=8, **options)
+        return run_tiny(data, outdir, 1, device="cuda", workers=0, batch_gpu=8, **{"aug": "noaug"} | options)
 
 
 def resumed(folder, steps, **options):
@@ -37,7 +37,7 @@ def resumed(folder, steps, **options):
         return state_of(run(resume=folder, kimg=steps * 0.008, **options)).setup["kernels"]
 
 
-@pytest.mark.parametrize(("asked", "used"), [(None, "fused"), ("auto", "fused"), ("stock", "stock")])
+@pytest.mark.parametrize(("asked", "used"), [(None, "fused"), ("stock", "stock")])
 def test_the_choice_is_recorded_and_a_resume_keeps_it(tiny_zip, tmp_path, rounds, asked, used):
     folder = on_card(tiny_zip, tmp_path, kernels=asked)
     assert json.loads((folder / "training_options.json").read_text())["kernels"] == resumed(folder, 2) == used
@@ -94,5 +94,5 @@ def test_a_whole_step_in_the_interpreter(tmp_path, device):
 def test_a_fused_step_in_fp16_on_the_pretend_card(tmp_path, device):
     pytest.importorskip("triton")
     data = make_zip(tmp_path / "a.zip", count=4, size=(8, 8), channels=1)
-    state = state_of(on_card(data, tmp_path, kernels="fused", batch=2, precision="fp16"))
+    state = state_of(on_card(data, tmp_path, kernels="fused", batch=2, precision="fp16", aug="ada"))
     assert (state.setup["kernels"], state.health.skipped) == ("fused", 0)

@@ -20,7 +20,7 @@ def counted(monkeypatch, owner, name):
 
 def test_a_snapshots_header_is_read_once_in_each_start(tiny_zip, tmp_path, monkeypatch):
     reads = counted(monkeypatch, run_folder, "_is_timed")
-    folder = run_tiny(tiny_zip, tmp_path, 3, tick=0.008, snap=1)
+    folder = run_tiny(tiny_zip, tmp_path, 3, tick=0.008, snap=1, aug="noaug")
     assert reads == []
     run(resume=folder, kimg=0.048)
     assert len(reads) == 3

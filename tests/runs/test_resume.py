@@ -33,16 +33,22 @@ def unbroken(tiny_zip, tmp_path_factory):
     return run_tiny(tiny_zip, tmp_path_factory.mktemp("unbroken"), STEPS, **EVERY_STEP)
 
 
+@pytest.fixture(scope="module")
+def original_short(tiny_zip, tmp_path_factory):
+    return run_tiny(tiny_zip, tmp_path_factory.mktemp("short"), 3, **EVERY_STEP)
+
+
 @pytest.fixture
-def short(tiny_zip, tmp_path):
+def short(original_short, tmp_path):
     """A finished run of 3 steps, with a snapshot after each."""
-    return run_tiny(tiny_zip, tmp_path / "runs", 3, **EVERY_STEP)
+    return shutil.copytree(original_short, tmp_path / "runs" / original_short.name)
 
 
 def content_of(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
+@pytest.mark.slow
 def test_resuming_after_every_step_changes_no_bit(unbroken, tiny_zip, tmp_path):
     folder = run_tiny(tiny_zip, tmp_path, 1, **EVERY_STEP)
     for step in range(2, STEPS + 1):
@@ -70,6 +76,7 @@ def test_watching_and_loading_change_no_weight(unbroken, tiny_zip, tmp_path, wat
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("fast_children")
 def test_another_split_agrees_in_fp64_and_says_that_it_is_not_identical(tiny_zip, tmp_path):
     options = {"precision": "fp64", "cond": True, "batch": 16}
     whole = run_tiny(tiny_zip, tmp_path, 20, **options)
@@ -164,10 +171,10 @@ def test_a_changed_plug_in_needs_a_flag_once_and_a_comment_is_no_change(tiny_zip
 
 
 def test_keep_and_timed_saves(tiny_zip, tmp_path):
-    kept = run_tiny(tiny_zip, tmp_path, 5, **EVERY_STEP, keep=2)
+    kept = run_tiny(tiny_zip, tmp_path, 5, **EVERY_STEP, keep=2, aug="noaug")
     assert [images_of(path) for path in snapshots_in(kept)] == [32, 40]
 
-    timed = run_tiny(tiny_zip, tmp_path, 5, save_minutes=1e-6)
+    timed = run_tiny(tiny_zip, tmp_path, 5, save_minutes=1e-6, aug="noaug")
     assert [images_of(path) for path in snapshots_in(timed)] == [8, 40]
 
 

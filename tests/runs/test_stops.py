@@ -75,7 +75,7 @@ def test_each_signal_saves_and_shows_the_last_step(tiny_zip, tmp_path, monkeypat
     during(monkeypatch, 1, "Dmain", lambda: signal.raise_signal(number))
     before = signal.signal(number, signal.SIG_DFL)
     try:
-        ending = train(make_request(tiny_options(tiny_zip, tmp_path, STEPS)))
+        ending = train(make_request(tiny_options(tiny_zip, tmp_path, STEPS, aug="noaug")))
     finally:
         signal.signal(number, before)
     assert ending.signal == number
@@ -106,13 +106,12 @@ def test_an_error_in_mid_step_saves_the_steps_before_it(tiny_zip, tmp_path, monk
 @pytest.mark.slow
 @pytest.mark.parametrize("case", all_cases(), ids=lambda case: case.cfg)
 def test_every_recipe_takes_half_a_step_back(case, tmp_path, monkeypatch):
-    for module in case.needs:
-        pytest.importorskip(module)
     data = case.data(tmp_path)
-    whole = run(**case.flags(data, tmp_path / "whole", tick=0.001, snap=1))
+    flags = case.flags(data, tmp_path / "whole", tick=0.001, snap=1)
+    whole = train(make_request(flags), [lambda stats: stats["Progress/tick"] == 1]).folder
     during(monkeypatch, 2, None, fail)
     with pytest.raises(SteadyGANError, match="planted"):
-        run(**case.flags(data, tmp_path / "cut", kimg=state_of(whole).progress.images / 1000))
+        run(**case.flags(data, tmp_path / "cut"))
     assert_identical(next((tmp_path / "cut").iterdir()), snapshots_in(whole)[1])
 
 
@@ -200,10 +199,9 @@ def test_a_private_run_keeps_every_finished_update(tmp_path, monkeypatch):
 
 
 def test_a_closed_stdout_spoils_no_exit_status():
-    script = "import sys; from training.engine.logs import show; input(); show('one'); show('two')"
-    quick = "import sys, unittest.mock as m; sys.modules['training.engine.statistics'] = m.Mock(); "  # without torch
+    script = "import sys; from dnnlib.log import write_line; input(); [write_line(n, sys.stdout) for n in 'ab']"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", quick + script], **pipes) as child:
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as child:
         child.stdout.close()
         child.stdin.write(b"\n")
         child.stdin.close()

@@ -41,7 +41,7 @@ def test_weights_and_architecture_come_from_the_file_and_state_does_not(tiny_zip
 )
 def test_other_sizes_channels_and_classes(tmp_path, data, cond, adapted, initialised):
     zip_file = make_zip(tmp_path / "data.zip", count=10, **data)
-    folder = run(data=zip_file, outdir=tmp_path, init_from=PICKLE, cond=cond, **FROZEN)
+    folder = run(data=zip_file, outdir=tmp_path, init_from=PICKLE, cond=cond, aug="noaug", **FROZEN)
     listed = {
         line.split()[0]: line.split(": ")[1].split(", ")
         for line in (folder / "log.txt").read_text().splitlines()

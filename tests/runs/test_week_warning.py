@@ -16,7 +16,7 @@ WARNING = "over a week"
 
 def log_of(data, outdir, ticks=1, **options):
     """Of a run that is stopped after some steps."""
-    request = make_request(tiny_options(data, outdir, tick=0.008, snap=1, **options))
+    request = make_request(tiny_options(data, outdir, tick=0.008, snap=1, aug="noaug", **options))
     folder = train(request, [lambda stats: stats["Progress/tick"] + 1 >= ticks]).folder
     return (folder / "log.txt").read_text()
 
