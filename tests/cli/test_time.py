@@ -3,6 +3,7 @@ import os
 import shlex
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from tests.support import REFERENCE, as_flags, assert_identical, cli, state_of
 from training.data.convert.tool import Conversion
 from training.data.dataset import open_dataset
 from training.engine.folder import numbered_folders, read_options, snapshots_in
+from training.engine.step import Stepper
 from training.runs import timed
 from training.runs.timed import duration, planned_flags, rule, trial
 
@@ -206,6 +208,15 @@ def test_a_trial_ends_in_mid_step_when_the_time_is_up(tiny_zip, monkeypatch):
     with pytest.raises(SteadyGANError, match="a step of this run takes too long"):
         planned_flags(SMALL | {"data": tiny_zip, "time": "1m"})
     assert next(layers) == 5
+
+
+def test_a_step_that_reads_several_batches_counts_them_all(tiny_zip, monkeypatch):
+    steps, plain = [], Stepper.step
+    monkeypatch.setattr(Stepper, "step", lambda *arguments: steps.append(plain(*arguments)))
+    monkeypatch.setattr(trial, "time", SimpleNamespace(perf_counter=lambda: len(steps), time=lambda: len(steps)))
+    monkeypatch.setattr(duration.Clock, "elapsed", 0)
+    flags = planned_flags(SMALL | {"cfg": "wgan-gp", "data": tiny_zip, "time": "100s"})
+    assert flags["kimg"] == pytest.approx(100 * 5 * 4 / 1000, abs=0.004)  # a second for each step, of five batches
 
 
 def test_more_mistakes(machine, photos, monkeypatch):

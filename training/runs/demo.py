@@ -10,13 +10,12 @@ from training.runs.request import make_request
 from training.runs.worker import Ending
 
 # Two rounds a batch, to show accumulation.
-DEMO_OPTIONS = {"cfg": "quick", "cond": True, "batch_gpu": 16, "kimg": 48, "tick": 8, "snap": 1}
+DEMO_OPTIONS = {"cfg": "quick", "cond": True, "batch_gpu": 16, "tick": 8, "snap": 1}
 
 
 def run_demo(data_folder: Path, outdir: Path, **options: Any) -> Ending:
     data = outdir / "fashion-demo.zip"  # stays, so that the run can be resumed and measured
-    given = {name: value for name, value in options.items() if value is not None}
-    request = make_request(DEMO_OPTIONS | given | {"data": data, "outdir": outdir})
+    request = make_request(DEMO_OPTIONS | options | {"data": data, "outdir": outdir})
     if not data.exists():
         convert(ConvertOptions(str(data_folder / "train-images-idx3-ubyte.gz"), str(data), workers=1))
     return train(request)
