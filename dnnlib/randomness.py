@@ -57,7 +57,7 @@ class Noise:
         """One flat draw for each group of positions. Only the last group may be smaller than the others."""
         sizes, keys = [len(group) for group in groups], [(*key, group.start) for group in groups]
         if device.type in ("cpu", "mps"):  # a Mac shares its memory with the host
-            # In NumPy: torch's CPU generator keeps just 32 bits of a seed, and tracing for ONNX takes an array as given.
+            # In NumPy: torch's CPU generator keeps just 32 bits of a seed, and tracing takes an array for a constant.
             values = np.empty((sum(sizes), math.prod(self.shape)), str(dtype).removeprefix("torch."))
             for own, part in zip(keys, np.split(values, np.cumsum(sizes)[:-1]), strict=True):
                 generator(*own).standard_normal(dtype=part.dtype, out=part)

@@ -10,6 +10,8 @@ import time
 from collections.abc import Iterator
 from types import FrameType
 
+import psutil
+
 from dnnlib.errors import SteadyGANError
 
 # From terminals, and from schedulers ahead of a time limit. Each would otherwise end the process on the spot.
@@ -80,6 +82,19 @@ def stop_signals_held() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def exit_with(pid: int) -> None:
+    """From now on, exit at once when that process is gone."""
+
+    def watch() -> None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process = psutil.Process(pid)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def follow_parent(flag: StopFlag | None = None) -> None:

@@ -9,19 +9,24 @@ from steadygan.cli.common import Command
 
 
 @click.command("sweep", cls=Command, context_settings={"ignore_unknown_options": True})
-@click.option("--vary", metavar="FLAG|SECTION.KEY", default="gamma", help="A flag of train, or a key of --set. [gamma]")
+@click.option(
+    "--vary",
+    metavar="FLAG|SECTION.KEY",
+    help="A flag of train, or a key of --set. [gamma if the recipe uses it, else glr]",
+)
 @click.option(
     "--values",
     metavar="VALUE,...",
-    required=True,
     multiple=True,
-    help="What to try. For values that hold commas, give the flag once for each.",
+    help="What to try. For values that hold commas, give the flag once for each. "
+    "[the recipe's own, a third of it, and three times as much]",
 )
 @click.argument("train_flags", nargs=-1, type=click.UNPROCESSED)
-def command(vary: str, values: tuple[str, ...], train_flags: tuple[str, ...]) -> None:
+def command(vary: str | None, values: tuple[str, ...], train_flags: tuple[str, ...]) -> None:
     """Try several values of one setting, and name the winner.
 
     \b
+    steadygan sweep --data=photos/ --time=10m
     steadygan sweep --data=photos.zip --kimg=200 --values=0.1,1,10
     steadygan sweep --data=photos/ --time=10m --vary=glr --values=0.003,0.006,0.012
 
@@ -32,6 +37,6 @@ def command(vary: str, values: tuple[str, ...], train_flags: tuple[str, ...]) ->
 
     from training.runs.sweep import sweep
 
-    listed = values if len(values) > 1 else values[0].split(",")
+    listed = values[0].split(",") if len(values) == 1 else values
     if signal := sweep(vary, [value.strip() for value in listed], options):
         sys.exit(128 + signal)

@@ -71,7 +71,9 @@ def test_the_baseline_moves_everything(whole):
         pytest.param(3, 11, [[8, 4], [8, 4], [8]], marks=pytest.mark.slow),
     ],
 )
-def test_every_split_is_the_same_run_on_fresh_data(whole, tiny_zip, tmp_path, gpus, batch_gpu, dmain_rounds):
+def test_every_split_is_the_same_run_on_fresh_data(
+    whole, tiny_zip, tmp_path, gpus, batch_gpu, dmain_rounds, fast_children
+):
     folder, trace = traced_run(tiny_zip, tmp_path, gpus=gpus, batch_gpu=batch_gpu)
     first = [line for line in trace if (line["step"], line["phase"]) == (0, "Dmain")]
     assert [[len(x["real_indices"]) for x in first if x["rank"] == rank] for rank in range(gpus)] == dmain_rounds

@@ -68,7 +68,9 @@ def test_a_path_that_ends_in_best_is_itself(folder):
 
 def test_best_says_what_is_missing(folder):
     record(folder, "ppl2_wend", {16: 1})
-    assert "steadygan metrics '--network=" in cli("inspect", f"{folder}:best").stderr
+    unranked = cli("inspect", f"{folder}:best")
+    assert "stands for the newest" in unranked.stderr and "steadygan metrics '--network=" in unranked.stderr
+    assert unranked.exit_code == 0 and snapshot_name(24) in unranked.stdout
     assert "It holds runs" in cli("inspect", f"{folder.parent}:best").stderr
     assert "does not exist" in cli("inspect", f"{folder}x:best").stderr
     assert "is no folder" in cli("inspect", f"{folder / snapshot_name(8)}:best").stderr
@@ -94,7 +96,9 @@ def test_all_scores_what_is_missing_with_one_network(scores, folder, monkeypatch
     assert [json.loads(line)["kimg"] for line in result.stdout.splitlines()] == [0.008, 0.024] and len(loads) == 2
     assert result.stderr.endswith(f"{snapshot_name(16)}: fd8 1 at 0.016 kimg (lower is better).\n")
     again = measure(f"--network={folder}", "--all")
-    assert (again.stdout, again.stderr) == ("", result.stderr)
+    first, second, best = result.stderr.splitlines()
+    assert first == f"Scoring {snapshot_name(8)}, 1 of 2." and "2 of 2; about " in second
+    assert (again.stdout, again.stderr) == ("", f"{best}\n")
 
     (folder / snapshot_name(8)).write_bytes(b"cut")
     scores += [9.0, 8.0]
@@ -112,6 +116,28 @@ def test_patience_stops_stays_stopped_and_changes_no_weight(scores, tiny_zip, tm
     assert (capsys.readouterr().out, (folder / "log.txt").read_text()) == (f"{line}\n", log)
     run(resume=folder, patience=3)
     assert_identical(folder, run_tiny(tiny_zip, tmp_path / "plain", 8))
+
+
+@pytest.mark.parametrize("scored", [1, 2])  # the kill costs the best score, or the last
+def test_a_score_that_a_kill_cut_short_is_made_up(scores, scored, tiny_zip, tmp_path, monkeypatch):
+    def distance(*_):
+        if not scores:
+            raise KeyboardInterrupt  # nothing saves after this
+        return scores.pop(0)
+
+    monkeypatch.setattr("training.metrics.distances.frechet_distance", distance)
+    train = partial(run_tiny, tiny_zip, tmp_path, 4, **EACH_STEP, metrics="fd8", keep=1, resume="latest")
+    scores += [5.0, 1.0, 3.0][:scored]
+    with pytest.raises(KeyboardInterrupt):
+        train()
+    for grid in tmp_path.glob("*/fakes000000_032.png"):
+        grid.unlink()
+    scores += [5.0, 1.0, 3.0][scored:]
+    folder = train()
+    assert [line["results"]["fd8"] for line in read_lines(folder / "metric-fd8.jsonl")] == [5, 1, 3]
+    assert [images_of(path) for path in snapshots_in(folder)] == [24, 32] and (folder / "fakes000000_032.png").exists()
+    log = (folder / "log.txt").read_text()
+    assert train() == folder and (folder / "log.txt").read_text() == log
 
 
 @pytest.mark.slow
@@ -135,6 +161,7 @@ def test_a_stop_during_a_score_does_not_move_the_end(scores, scored, tiny_zip, t
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("fast_children")
 def test_patience_stops_every_process(tiny_zip, tmp_path):
     options = tiny_options(tiny_zip, tmp_path, 8, **PATIENT | {"gpus": 2, "metrics": "fd8"})
     (folder, _), other = run_processes(2, partial(train_with_scores, options, SCORES))

@@ -8,6 +8,7 @@ from tests.metrics.standin import EVERY_KIND, measure
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("fast_children")
 def test_two_processes_get_one_s_results_and_survive_each_other_s_failures(plain_run, tiny_zip, tmp_path, monkeypatch):
     names = f"{EVERY_KIND},cas20,fd5"  # in fd5 the second process has nothing to do
     (alone,) = measure(plain_run, tiny_zip, names, ProcessGroup())

@@ -6,8 +6,11 @@ from types import SimpleNamespace
 import numpy as np
 
 from dnnlib.images import save_png, tile
+from dnnlib.log import listening
+from training.engine.folder import snapshot_name
 from training.engine.logs import append_lines
 from training.engine.statistics import single
+from training.metrics.records import append_record
 from training.report.page import ReportWriter, read_data
 from training.runs import worker
 
@@ -44,12 +47,17 @@ def add_grid(folder, name, cells, columns=8, noted=False):
     save_png(tile(cells, columns), folder / name, {"cell": f"{cells.shape[2]}x{cells.shape[1]}"} if noted else None)
 
 
+def add_result(folder, metric, kimg, results):
+    name = snapshot_name(round(kimg * 1000))
+    (folder / name).touch()
+    append_record({"metric": metric, "results": results, "kimg": kimg, "snapshot_pkl": name}, folder)
+
+
 def tick(folder, writer=None):
     """What the page holds after one tick of the writer."""
     said = []
-    (writer or ReportWriter()).on_tick(
-        SimpleNamespace(folder=folder, logs=SimpleNamespace(say=lambda text, public: said.append(text)))
-    )
+    with listening(said.append):
+        (writer or ReportWriter()).on_tick(SimpleNamespace(folder=folder))
     assert said == []
     return read_data(folder / "report.html")
 

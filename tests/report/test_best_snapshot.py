@@ -2,15 +2,7 @@ import shlex
 
 import pytest
 
-from tests.report.folders import add_grid, add_ticks, make_run, pictures, tick
-from training.engine.folder import snapshot_name
-from training.metrics.records import append_record
-
-
-def add_result(folder, metric, kimg, results):
-    name = snapshot_name(round(kimg * 1000))
-    (folder / name).touch()
-    append_record({"metric": metric, "results": results, "kimg": kimg, "snapshot_pkl": name}, folder)
+from tests.report.folders import add_grid, add_result, add_ticks, make_run, pictures, tick
 
 
 @pytest.fixture
@@ -30,22 +22,19 @@ def test_the_page_has_the_best_grid_its_score_and_its_commands(folder):
     assert run["best"]["facts"] == [["Best snapshot", "3.5 kimg"], ["fd8 (lower is better)", "2"]]
     assert run["best"]["grid"]["name"] == "fakes000003_500.png" and run["best"]["grid"] not in run["fakes"]
     generate, check = (shlex.split(command) for _, command in run["commands"])
-    assert generate == ["steadygan", "generate", f"--network={folder}:best", "--seeds=0-63", "--outdir=out"]
-    assert check == ["steadygan", "metrics", f"--network={folder}:best", "--metrics=mem1k"]
+    assert generate == ["steadygan", "generate", "--network=.:best", "--seeds=0-63", "--outdir=out"]
+    assert check == ["steadygan", "metrics", "--network=.:best", "--metrics=mem1k"]
 
 
 @pytest.mark.parametrize(
-    ("kimg", "ratio", "copies", "titles"),
-    [
-        (3.5, 1.1, 0, []),
-        (3.5, 0.9, 0.05, ["The best snapshot may be copying training pictures"]),
-        (40, 0.5, 0, ["The generator may be copying training pictures"]),
-    ],
+    ("kimg", "ratio", "copies", "evidence"),
+    [(3.5, 1.1, 0, None), (3.5, 0.9, 0.05, "At 3.5 kimg, the best snapshot, 5.0%"), (40, 0.5, 0, "At 40 kimg, 0.0%")],
 )
-def test_copying(folder, kimg, ratio, copies, titles):
+def test_copying(folder, kimg, ratio, copies, evidence):
     add_result(folder, "mem1k", kimg, {"mem1k_ratio": ratio, "mem1k_copies": copies})
     (run,) = tick(folder)["runs"]
-    assert [finding["title"] for finding in run["findings"]] == titles
+    assert run["summary"]["title"].startswith("Copying") == bool(evidence)
+    assert run["summary"]["evidence"].startswith(evidence or "fd8")
     assert ("mem1k" in run["commands"][-1][1]) == (kimg != 3.5)
 
 

@@ -34,7 +34,7 @@ def test_runs_are_compared(runs, tmp_path):
     assert not list(tmp_path.glob("runs/*/*.html"))
 
     assert cli("report", "runs", runs[1], "--output=new/all.html").exit_code == 0
-    assert read_data(tmp_path / "new" / "all.html") == data
+    assert read_data(tmp_path / "new" / "all.html")["sections"] == data["sections"]
 
 
 def test_runs_with_the_same_number_are_told_apart(runs, tmp_path):

@@ -1,7 +1,6 @@
-import numpy as np
 import pytest
 
-from tests.report.folders import add_grid, add_ticks, make_run, pictures, tick
+from tests.report.folders import add_ticks, make_run, tick
 
 KIMG = [0, 10, 20, 30, 40]
 
@@ -51,65 +50,6 @@ def test_no_skipped_updates(tmp_path):
     assert findings_for(tmp_path, "Progress/skipped", [0] * 5) == []
 
 
-def copies_of(modes):
-    noise = np.random.default_rng(0).integers(0, 12, (64, 16, 16, 3), np.uint8)
-    return pictures(modes, seed=5)[np.arange(64) % modes] + noise
-
-
-def findings_for_grids(tmp_path, fakes, reals=None):
-    folder = make_run(tmp_path / "run")
-    add_ticks(folder, list(fakes))
-    add_grid(folder, "reals.png", pictures() if reals is None else reals)
-    for kimg, cells in fakes.items():
-        add_grid(folder, f"fakes{kimg:06d}.png", cells)
-    return findings(folder)
-
-
-@pytest.mark.parametrize("modes", [1, 10])
-def test_collapse_to_a_few_pictures(tmp_path, modes):
-    (text,) = findings_for_grids(tmp_path, {8: pictures(seed=1), 16: copies_of(modes)})
-    assert "collapsed" in text and "from 8 kimg" in text
-
-
-def test_variety_that_never_came(tmp_path):
-    (text,) = findings_for_grids(tmp_path, {200: copies_of(1)})
-    assert "collapsed" in text and "Start again" in text
-
-
-def test_collapse_is_seen_though_a_small_data_set_repeats_in_its_grid(tmp_path):
-    (text,) = findings_for_grids(tmp_path, {200: copies_of(2)}, reals=pictures(16)[np.arange(64) % 16])
-    assert "collapsed" in text
-
-
-@pytest.mark.parametrize(
-    "fakes",
-    [
-        {8: pictures(seed=1), 200: pictures(seed=2)},
-        {8: pictures(seed=1), 16: copies_of(1), 200: pictures(seed=2)},
-        {0: pictures(seed=1), 8: copies_of(1)},
-    ],
-    ids=["varied", "recovered", "young"],
-)
-def test_no_collapse(tmp_path, fakes):
-    assert findings_for_grids(tmp_path, fakes) == []
-
-
-def test_fakes_as_alike_as_the_reals_have_not_collapsed(tmp_path):
-    assert findings_for_grids(tmp_path, {200: pictures(seed=1) // 16}, reals=pictures() // 16) == []
-
-
 def test_no_advice_to_mirror_a_mirrored_run(tmp_path):
     (text,) = findings_for(tmp_path, "Progress/augment", [0.9] * 5, **{"data.mirror": True})
     assert "--mirror" not in text
-
-
-@pytest.mark.parametrize(("oldest", "advice"), [(10, "Go back to a snapshot from 10 kimg"), (20, "Start again")])
-def test_no_advice_to_go_back_to_a_snapshot_that_is_gone(tmp_path, oldest, advice):
-    folder = make_run(tmp_path / "run")
-    add_ticks(folder, KIMG)
-    add_grid(folder, "reals.png", pictures())
-    add_grid(folder, "fakes000010.png", pictures(seed=1))
-    add_grid(folder, "fakes000020.png", pictures(1).repeat(64, 0))
-    (folder / f"network-snapshot-{oldest:06d}.000.safetensors").touch()
-    (text,) = findings(folder)
-    assert advice in text

@@ -1,8 +1,10 @@
 import os
 import shlex
 import shutil
+from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from tests.report.browser import open_tab
 from tests.report.folders import MARKUP, add_grid, add_ticks, make_run, pictures, tick, watch_with_a_writer
@@ -32,7 +34,8 @@ def load_cleanly(tab, path, width):
     tab.evaluate("Promise.all([...document.images].map((image) => image.decode()))")
     assert tab.events("Runtime.exceptionThrown", "Log.entryAdded") == []
     requested = [event["request"]["url"] for event in tab.events("Network.requestWillBeSent")]
-    assert [url for url in requested if not url.startswith("data:")] == [path.as_uri()]
+    assert {url.rpartition(".")[2] for url in requested if not url.startswith("data:")} <= {"html", "png"}
+    assert all(url.startswith(("data:", "file:")) for url in requested)
     assert tab.evaluate("document.scripts.length") == 2
     tab.evaluate("document.querySelector('details').open = true")
     assert tab.evaluate("document.documentElement.scrollWidth") <= width
@@ -60,13 +63,29 @@ def test_the_slider_goes_through_the_grids(tab, trained):
     assert len(set(shown.values())) == 4
 
 
+def test_any_grid_opens_at_full_size_and_a_page_that_was_sent_alone_says_what_it_lacks(tab, trained, tmp_path):
+    load_cleanly(tab, trained / "report.html", 1280)
+    assert tab.each(".finding h3")[0] == "Too early to tell"
+    tab.evaluate("document.querySelector('select').selectedIndex = 2")
+    tab.evaluate("document.querySelector('select').dispatchEvent(new Event('change'))")
+    tab.evaluate("document.querySelector('.whole img').decode()")
+    with Image.open(trained / "fakes000000_016.png") as grid:
+        assert (tab.each(".whole img", "src"), tab.each(".whole img", "width")) == (
+            [Path(grid.filename).as_uri()],
+            [grid.width],
+        )
+
+    tab.load(Path(shutil.copy(trained / "report.html", tmp_path)), 1280)
+    assert tab.each(".frame", "hidden") == [False, True] and tab.each("figure > p", "hidden") == [True, False]
+
+
 def test_a_comparison_with_markup_in_names_and_a_warning(tab, trained, tmp_path):
     other = make_run(tmp_path / "<script>alert(1)", note=MARKUP)
     add_ticks(other, [0, 4, 8], {MARKUP: [11, 22, 33], "Progress/skipped": [0, 0, 2]})
     cli("report", trained, other, make_run(tmp_path / "unstarted"), "--output", tmp_path / "all.html")
     load_cleanly(tab, tmp_path / "all.html", 360)
     assert tab.each(".run > h3") == [trained.name, other.name, "unstarted"]
-    assert tab.each(".finding h3") == ["Updates were skipped"]
+    assert "Updates were skipped" in tab.each(".finding h3")
     assert "--precision=fp32" in tab.each(".finding code")
     assert MARKUP in tab.each("td")
 
@@ -102,4 +121,4 @@ def test_the_best_snapshot_comes_first_and_its_command_stays_text(tab, trained, 
     tick(folder)
     load_cleanly(tab, folder / "report.html", width)
     assert (tab.each("dd")[:2], tab.each("img", "alt")[0]) == (["0.016 kimg", "2"], "fakes000000_016.png")
-    assert shlex.split(tab.each(".command")[0])[2] == f"--network={folder}:best"
+    assert shlex.split(tab.each(".command")[0])[2] == "--network=.:best"

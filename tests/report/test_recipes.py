@@ -1,12 +1,9 @@
 """Folders of recipes other than StyleGAN2, and of private runs."""
 
-import base64
-import io
 import os
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from tests.report.folders import add_grid, add_ticks, lines_of, make_run, pictures, tick
 from tests.support import cli
@@ -26,7 +23,7 @@ def test_training_and_held_out_figures_share_a_chart(tmp_path):
     assert ["Held-out l1", "3"] in page["runs"][0]["facts"]
 
 
-def test_strips_are_cut_at_their_own_cells_and_have_no_variety(tmp_path):
+def test_strips_are_cut_at_their_own_cells(tmp_path):
     folder = make_run(tmp_path / "run", recipe="cyclegan")
     add_ticks(folder, [0, 200])
     add_grid(folder, "reals.png", pictures(), noted=True)
@@ -35,8 +32,7 @@ def test_strips_are_cut_at_their_own_cells_and_have_no_variety(tmp_path):
         add_grid(folder, name, strips, columns=4, noted=True)
     (run,) = tick(folder)["runs"]
     assert [grid["name"] for grid in run["held_out"]] == ["val000000.png", "val000200.png"]
-    assert Image.open(io.BytesIO(base64.b64decode(run["fakes"][0]["picture"].partition(",")[2]))).size == (800, 80)
-    assert (run["fakes"][0]["variety"], run["findings"]) == (None, [])
+    assert (run["fakes"][0]["corner"], run["fakes"][0]["resemblance"], run["findings"]) == ([800, 80], None, [])
 
 
 @pytest.mark.parametrize(("recipe", "count"), [("mspie", 1), ("static", 0), ("projected", 0)])
@@ -51,7 +47,8 @@ def test_advice_names_only_flags_that_the_recipe_takes(tmp_path):
     add_ticks(folder, [0, 200], {"Progress/skipped": [0, 1]})
     add_grid(folder, "reals.png", pictures())
     add_grid(folder, "fakes000200.png", pictures(1).repeat(64, 0))
-    collapse, skipped = (finding["advice"] for finding in tick(folder)["runs"][0]["findings"])
+    (run,) = tick(folder)["runs"]
+    collapse, skipped = (finding["advice"] for finding in [run["summary"], *run["findings"]])
     assert all("--glr" in text and "--dlr" not in text and "--gamma" not in text for text in (collapse, skipped))
 
 

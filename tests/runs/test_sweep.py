@@ -1,14 +1,17 @@
+import re
 import shlex
 import signal
 import subprocess
 import sys
-import time
+from functools import partial
 from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
 
 from tests.metrics.standin import load_standin
+from tests.runs.trainers import wait_until
 from tests.support import as_flags, assert_identical, cli, state_of, tiny_options
 from training.engine.folder import read_options, snapshots_in
 from training.metrics import evaluator
@@ -82,6 +85,32 @@ def test_time_is_planned_once_for_all_values_and_restarts(started, options, monk
     assert {state_of(run).progress.images for run in runs_of(options)} == {16}
 
 
+def test_a_ruined_run_does_not_win_and_a_small_lead_may_be_chance(started, options, monkeypatch):
+    scores = [1.0, 10.0, 10.5]
+    monkeypatch.setattr("training.metrics.distances.frechet_distance", lambda *_: scores.pop(0))
+    sweep_of = partial(cli, "sweep", "--vary=glr", *as_flags(options | {"kimg": 0.032}))
+    output = sweep_of("--values=5,0.002,0.001").output
+    assert "fd8 1 at 0.032 kimg, but ruined: diverged" in output and "The winner is glr=0.002 " in output
+    assert "Its lead over glr=0.001 may be chance" in output
+    assert "may be chance" not in sweep_of("--values=5,0.002").output
+    scores.append(0.5)
+    result = sweep_of("--values=5,9")
+    assert result.exit_code == 1 and "No value wins" in result.output and "winner" not in result.output
+
+
+@pytest.mark.parametrize(
+    ("cfg", "flags"),
+    [
+        ("auto", ["--gamma=0.0021", "--gamma=0.0064", "--gamma=0.019"]),
+        ("dcgan", ["--glr=6.7e-05", "--glr=0.0002", "--glr=0.0006"]),
+    ],
+)
+def test_by_default_it_varies_a_setting_that_the_recipe_has_around_its_value(cfg, flags, started, options):
+    started.failing = flags
+    cli("sweep", *as_flags(options | {"cfg": cfg, "set": {}}))
+    assert [flag for each in started.flags for flag in each if flag in flags] == flags
+
+
 def test_each_gpu_takes_a_value_when_it_is_free(monkeypatch):
     busy, order = {}, []
 
@@ -132,16 +161,27 @@ def test_bad_input_writes_nothing(flags, changes, message, options, monkeypatch)
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGTERM")
-def test_real_processes_save_at_a_signal_and_go_on(options):
-    flags = as_flags(options | {"cond": True, "metrics": "cas9", "kimg": 0.4, "gamma": 1})
+def test_real_processes_die_with_the_sweep_save_at_a_signal_and_go_on(options):
+    flags = as_flags(options | {"cond": True, "metrics": "cas9", "kimg": 0.4, "gamma": 1, "tick": 0.04})
     command = [sys.executable, "-m", "steadygan", "sweep", "--vary=glr", "--values=0.002,1e12", *flags]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        wait_until(lambda: any(map(snapshots_in, runs_of(options))))
+        (trainer,) = psutil.Process(process.pid).children()
+        trainer.suspend()
+        process.kill()
+        try:
+            assert "Another trainer is writing" in cli(*command[3:]).output  # and not: that value failed
+        finally:
+            trainer.resume()
+        wait_until(lambda: not trainer.is_running() or trainer.status() == psutil.STATUS_ZOMBIE)
+    assert state_of(runs_of(options)[0]).progress.images < 400
+
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        while not any(map(snapshots_in, runs_of(options))):
-            assert process.poll() is None
-            time.sleep(0.02)
+        next(line for line in process.stdout if line.startswith("tick "))
         process.terminate()
         output = process.communicate()[0]
     assert process.returncode == 128 + signal.SIGTERM and "Saved at" in output and len(runs_of(options)) == 1
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert "glr=1e12   failed" in output and "The winner is glr=0.002 (higher is better)" in output
+    assert re.search("glr=1e12 .*(failed|ruined)", output) and "The winner is glr=0.002 (higher is better)" in output
     assert len(runs_of(options)) == 2 and state_of(runs_of(options)[0]).progress.images == 400
+    assert list(options["outdir"].rglob(".*")) == []

@@ -113,7 +113,8 @@ class Loop:
                 for observer in run.observers:
                     observer.on_start(run)
             try:
-                signal = 0 if run.execution.patience and self._agree_to_stop() else self._steps()
+                has_no_steps = self.is_complete or (run.execution.patience and self._agree_to_stop())
+                signal = 0 if has_no_steps else self._steps()
             except Exception as error:
                 traceback.clear_frames(error.__traceback__)  # they may hold the memory that the save needs
                 if self.group.is_main and not isinstance(error, DivergedError):
@@ -194,6 +195,10 @@ class Loop:
                 self._grids["fakes"].save_reals(run.folder / REALS)
             with self._warning_if_slow(_GRID_IMAGES * self.stepper.recipe.preview_passes * self.group.size):
                 self._grids["fakes"].save_fakes(run.folder / UNTRAINED)
+        if self.is_complete:  # it was killed after its last snapshot, perhaps before the grid that follows
+            saved = (run.folder / snapshot_name(progress.images)).stat().st_mtime
+            if not any(grid.stat().st_mtime >= saved for grid in run.folder.glob("fakes[0-9]*.png")):
+                self._drawn_step = -1
 
     def _step(self, grace: GracePeriod) -> None:
         start, images_before = time.monotonic(), self.stepper.progress.images

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import re
 import sys
+import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -22,7 +23,7 @@ from training.data.dataset import Dataset, open_dataset
 from training.data.shape import DataShape
 from training.data.training_set import TrainingSet
 from training.engine.folder import CONDITIONS, OPTIONS_FILE, Ranking, Score, read_options, snapshots_in, takes_results
-from training.engine.logs import show
+from training.engine.logs import format_duration, show
 from training.engine.policy import OUTSIDE_GUARANTEE, Policy
 from training.engine.snapshot import Snapshot
 from training.inference.load import BEST, is_safetensors, locate, read_network
@@ -150,9 +151,15 @@ def _work(
         with shared.attempt():
             records = shared.from_main(lambda: _earlier_records(whole, evaluator) if whole else [])
         known = {(record.get("snapshot_pkl"), record.get("metric")) for record in records}
-        for path in paths:
-            if not (missing := [metric for metric in metrics if (path.name, metric.label) not in known]):
-                continue
+        lacking = {path: [metric for metric in metrics if (path.name, metric.label) not in known] for path in paths}
+        lacking, start = {path: missing for path, missing in lacking.items() if missing}, time.monotonic()
+        for done, (path, missing) in enumerate(lacking.items()):
+            if verbose and group.is_main:
+                left = format_duration((time.monotonic() - start) / max(done, 1) * (len(lacking) - done))
+                write_line(
+                    f"Scoring {path.name}, {done + 1} of {len(lacking)}{f'; about {left} left' * bool(done)}.",
+                    sys.stderr,
+                )
             try:
                 with shared.attempt():
                     snapshot = read_network(path, GENERATOR_ONLY)[1]

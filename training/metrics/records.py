@@ -65,6 +65,15 @@ def read_scores(folder: Path, metric: Metric) -> list[Score]:
     return [score for record in read_records(folder, metric) if (score := Score.of(record, folder))]
 
 
+def missing_scores(snapshot: Path, metrics: Sequence[Metric], scheduled_only: bool = False) -> list[Metric]:
+    """With `scheduled_only`, a result of `steadygan metrics` does not count."""
+
+    def counts(record: Record) -> bool:
+        return record.get("snapshot_pkl") == snapshot.name and not (scheduled_only and "afterwards" in record)
+
+    return [metric for metric in metrics if not any(map(counts, read_records(snapshot.parent, metric)))]
+
+
 def out_of_patience(folder: Path, execution: Execution, images: int, fingerprint: str) -> str | None:
     """Why the run stops at `images`, if it does. It follows from the folder alone, so interruptions do not matter."""
     metric, patience = first_ranking(parse_metrics(execution.metrics)), execution.patience
@@ -104,22 +113,17 @@ class MetricObserver(Observer):
         self._reason_to_stop: str | None = None
 
     def on_start(self, run: Run) -> None:
-        """A stop does not wait for a score, and --patience must count it all the same."""
+        """Makes up the scores that a stop or a kill cut short, which `RUN:best`, --keep and --patience go by."""
         missing: list[Metric] = []
         if run.stepper.group.is_main:
             with warning_instead(_OUT_OF_REACH):
                 images = run.stepper.progress.images
                 for path in run.folder.glob(METRIC_FILES):  # a resumed run is about to make the later snapshots again
                     keep_records(path, lambda record: round((record["kimg"] or 0) * 1000) <= images)
-        if not run.execution.patience or self._resumed is None:
-            return
-        if run.stepper.group.is_main:
-            with warning_instead(_OUT_OF_REACH):
-                for metric in self._evaluator.metrics:
-                    scheduled = [record for record in read_records(run.folder, metric) if "afterwards" not in record]
-                    if self._resumed.name not in [record.get("snapshot_pkl") for record in scheduled]:
-                        missing.append(metric)
-        self._measure(run, self._resumed, run.stepper.group.broadcast(missing))
+                if self._resumed:
+                    missing = missing_scores(self._resumed, self._evaluator.metrics, bool(run.execution.patience))
+        if self._resumed:
+            self._measure(run, self._resumed, run.stepper.group.broadcast(missing))
 
     def on_snapshot(self, run: Run, snapshot: Path) -> None:
         self._measure(run, snapshot, self._evaluator.metrics)
@@ -128,13 +132,13 @@ class MetricObserver(Observer):
         return self._reason_to_stop
 
     def _measure(self, run: Run, snapshot: Path, metrics: Sequence[Metric]) -> None:
-        if self._from_scratch and run.ticks.next == 1:  # tick 0: one step away from random weights
-            return
+        if self._from_scratch and run.ticks.next == 1 and run.stepper.progress.images < run.total_images:
+            return  # tick 0: one step away from random weights
         group = run.stepper.group
         for metric, result in self._evaluator.evaluate(run.model, metrics):
             if isinstance(result, MetricError):
                 if any(group.largest([group.stop.value])):
-                    run.logs.say(f"The stop does not wait for {metric.label}; `steadygan metrics` can compute it.")
+                    run.logs.say(f"The stop does not wait for {metric.label}; it is made up when the run is resumed.")
                     return
                 warn(f"{str(result).rstrip('.')}. Training goes on.")
             elif group.is_main:

@@ -10,7 +10,8 @@ import numpy as np
 from training.engine.folder import sign_of
 from training.engine.logs import format_duration
 from training.engine.policy import EPSILON, SPENT
-from training.report.reader import HELD_OUT_PREFIX, KIMG, METRICS_PREFIX, VARIETY, Curve, RunView
+from training.report.paths import without_folders
+from training.report.reader import DISTANCE, HELD_OUT_PREFIX, KIMG, METRICS_PREFIX, VARIETY, Curve, RunView
 
 MOST_POINTS = 300
 _TRAINING, _SPEED = "Quality and training", "Speed and memory"
@@ -30,6 +31,7 @@ _SIGNS = "1 if the discriminator calls every picture real, −1 if none. In R3GA
 _PLACES = {
     SPENT: Place("Epsilon", hint="How much of its budget the run has spent. Training stops there."),
     VARIETY: Place("Variety", hint="How much a grid's pictures differ from each other; the real ones have 1."),
+    DISTANCE: Place(DISTANCE, hint="How far a grid's colours and textures are from the real ones. It ignores shapes."),
     "Loss/G/loss": Place("Losses", "G", "In a healthy run they level off rather than fall to zero."),
     "Loss/D/loss": Place("Losses", "D"),
     "Loss/scores/real": Place("Scores", "real", _SCORES),
@@ -150,10 +152,14 @@ def settings_of(runs: Sequence[RunView]) -> list[dict[str, Any]]:
     return [{"name": name, "values": [table.get(name, "") for table in tables]} for name in names]
 
 
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 def _settings(run: RunView) -> dict[str, str]:
     ours = "recipe" in run.options  # then the other options repeat these, under NVIDIA's names
     return {
-        name.removeprefix("settings."): value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        name.removeprefix("settings."): _text(without_folders(value, run))
         for name, value in run.options.items()
         if not ours or name.startswith(_OWN_OPTIONS)
     }

@@ -1,17 +1,20 @@
-"""The grids that the page shows, as thumbnails and with their variety. Each is decoded once: that can take a second."""
+"""The grids that the page shows, as thumbnails and with their figures. Each is decoded once: that can take a second."""
 
 import base64
+import contextlib
 import io
+import os
+import zlib
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngImageFile
 
 from training.engine.grids import REALS, UNTRAINED, Size, grid_suffix, layout_of, numbered_grids
+from training.report.resemblance import Resemblance, Sample, resemblance
 
 MOST_GRIDS = 24
 _UNREADABLE = OSError, SyntaxError  # Pillow raises both
@@ -20,8 +23,9 @@ WIDTH, HEIGHT = 1152, 720  # pixels at most
 SMALLEST_CELL = 144  # pixels; large pictures give up cells before they shrink below this
 MOST_BYTES = 120_000
 _LOSSLESS_PIXELS = 512 * 320  # the page enlarges these, and JPEG's blocks would pass for the generator's
-SKETCH_SIZE = 8  # pixels a side: layout and colour count, layer noise does not
-FEWEST_CELLS, MOST_CELLS = 4, 256
+# A translator's cell is a strip of so many pictures. Then come the places of a fake, and of a real one of its kind.
+_STRIPS = {"pix2pix": (3, 1, 2), "cyclegan": (6, 1, 3)}
+_SHOWING_REALS = *_STRIPS, "singan"  # whose first cell is a reconstruction of its picture
 
 
 @dataclass(frozen=True)
@@ -29,8 +33,10 @@ class Grid:
     name: str
     stamp: str  # changes with the file
     kimg: float
-    picture: str
-    variety: float | None  # of fakes, as a share of the reals'
+    picture: str | None  # None for a grid with real pictures, which the page only links to
+    width: int
+    corner: Size  # the part that the page shows
+    resemblance: Resemblance | None  # of fakes
 
 
 def spread(count: int, most: int) -> list[int]:
@@ -41,64 +47,88 @@ def spread(count: int, most: int) -> list[int]:
     return [*range(0, count - 1, step), count - 1] if count else []
 
 
-class _Cells(NamedTuple):
-    size: Size
-    sketches: np.ndarray
-
-
 class Gallery:
-    def __init__(self, folder: Path, remembered: Iterable[Grid] = ()) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, recipe: str, cell: Size | None, remembered: Iterable[Grid] = ()) -> None:
+        """`cell` is the size of the data set's pictures."""
+        self._folder, self._recipe, self._cell = folder, recipe, cell
         self._known = {grid.stamp: grid for grid in remembered}
-        self._reals: _Cells | None = None
+        self._reals: Sample | None = None
 
     def read(
-        self, names: Collection[str], cell: Size | None, last_kimg: float, best_kimg: float | None
+        self, names: Collection[str], last_kimg: float, best_kimg: float | None
     ) -> tuple[Grid | None, list[Grid], list[Grid], Grid | None]:
-        """The reals, fakes, held-out grids and best grid. Those past `last_kimg` are from an undone attempt."""
+        """The reals, fakes, held-out grids and best grid."""
 
         def series(stem: str, first: list[tuple[int, str]]) -> list[Grid]:
-            kept = [entry for entry in numbered_grids(names, stem) if entry[0] <= round(last_kimg * 1000)]
+            kept = grids_until(names, stem, last_kimg)
             chosen = first + [kept[position] for position in spread(len(kept), MOST_GRIDS)]
-            return [grid for images, name in chosen if (grid := self._grid(name, images / 1000, cell))]
+            return [grid for images, name in chosen if (grid := self._grid(name, images / 1000))]
 
-        reals, fakes, held_out = self._grid(REALS, 0, cell), series("fakes", [(0, UNTRAINED)]), series("val", [])
+        reals, fakes, held_out = self._grid(REALS, 0), series("fakes", [(0, UNTRAINED)]), series("val", [])
         self._known |= {grid.stamp: grid for grid in fakes}
-        best = None if best_kimg is None else self._grid_at(round(best_kimg * 1000), names, cell)
+        best = None if best_kimg is None else self._grid_at(round(best_kimg * 1000), names)
         self._known = {grid.stamp: grid for grid in [reals, *fakes, *held_out, best] if grid}
         return reals, fakes, held_out, best
 
-    def _grid_at(self, images: int, names: Collection[str], cell: Size | None) -> Grid | None:
+    def _grid_at(self, images: int, names: Collection[str]) -> Grid | None:
         exact, whole = f"fakes{grid_suffix(images)}", f"fakes{grid_suffix(images, -1)}"
-        return self._grid(exact, images / 1000, cell) if exact in names else self._grid(whole, images // 1000, cell)
+        return self._grid(exact, images / 1000) if exact in names else self._grid(whole, images // 1000)
 
-    def _grid(self, name: str, kimg: float, cell: Size | None) -> Grid | None:
+    def _grid(self, name: str, kimg: float) -> Grid | None:
         """None if the file is missing or damaged."""
         try:
-            status = (self._folder / name).stat()
-            stamp = f"{name} {status.st_size} {status.st_mtime_ns}"
+            stamp = _stamp(self._folder / name)
             if stamp in self._known:
                 return self._known[stamp]
-            image, layout = _decode(self._folder / name, cell)
+            image, layout = _decode(self._folder / name, self._cell)
         except _UNREADABLE:
             return None
-        if name == REALS:
-            self._reals = _cells(image, layout)
-        variety = self._variety(_cells(image, layout), cell) if name.startswith("fakes") else None
-        return Grid(name, stamp, kimg, thumbnail(image, *layout), variety)
+        if name == REALS and self._recipe not in _STRIPS:
+            self._reals = Sample(image, layout, _cell_of(image, layout))
+        corner, size = _corner(image, layout)
+        is_generated = name.startswith("fakes")
+        picture = _thumbnail(image, corner, size) if is_generated and self._recipe not in _SHOWING_REALS else None
+        measured = self._resemblance(image, layout) if is_generated else None
+        return Grid(name, stamp, kimg, picture, image.width, corner, measured)
 
-    def _variety(self, fakes: _Cells, cell: Size | None) -> float | None:
-        if self._reals is None:
-            try:
-                self._reals = _cells(*_decode(self._folder / REALS, cell))
-            except _UNREADABLE:
+    def _resemblance(self, image: Image.Image, layout: Size) -> Resemblance | None:
+        size = _cell_of(image, layout)
+        if self._recipe in _STRIPS:
+            count, *places = _STRIPS[self._recipe]
+            if size[0] % count:
                 return None
-        # Cells of another size are no samples of the data: a translator's strips, or an early stage's pictures.
-        return relative_variety(fakes.sketches, self._reals.sketches) if fakes.size == self._reals.size else None
+            fakes, reals = (_panels(image, layout, place, count) for place in places)
+            return resemblance(fakes, reals)
+        if self._reals is None:
+            with contextlib.suppress(*_UNREADABLE):
+                grid, its_layout = _decode(self._folder / REALS, self._cell)
+                self._reals = Sample(grid, its_layout, _cell_of(grid, its_layout))
+        return resemblance(Sample(image, layout, self._reals.size if self._reals else size), self._reals)
 
 
-def _cells(image: Image.Image, layout: Size) -> _Cells:
-    return _Cells((image.width // layout[0], image.height // layout[1]), sketches(image, *layout))
+def grids_until(names: Collection[str], stem: str, kimg: float) -> list[tuple[int, str]]:
+    """Later ones are from an attempt that was undone."""
+    return [entry for entry in numbered_grids(names, stem) if entry[0] <= round(kimg * 1000)]
+
+
+def _stamp(path: Path) -> str:
+    """From its content, since a file's time would tell how fast the run went. A PNG ends in checksums of it all."""
+    with path.open("rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(size - 1024, 0))
+        return f"{path.name} {size} {zlib.crc32(file.read())}"
+
+
+def _cell_of(image: Image.Image, layout: Size) -> Size:
+    return image.width // layout[0], image.height // layout[1]
+
+
+def _panels(image: Image.Image, layout: Size, place: int, count: int) -> Sample:
+    """From each cell, one of the `count` pictures in its strip."""
+    pixels = np.asarray(image)
+    chosen = pixels.reshape(image.height, layout[0], count, -1, *pixels.shape[2:])[:, :, place]
+    grid = Image.fromarray(chosen.reshape(image.height, -1, *pixels.shape[2:]))
+    return Sample(grid, layout, _cell_of(grid, layout))
 
 
 def _decode(path: Path, cell: Size | None) -> tuple[Image.Image, Size]:
@@ -108,15 +138,18 @@ def _decode(path: Path, cell: Size | None) -> tuple[Image.Image, Size]:
         return file if file.mode in ("L", "RGB") else file.convert("RGB"), layout_of(file, cell)
 
 
-def thumbnail(grid: Image.Image, columns: int, rows: int) -> str:
-    """As a `data:` address."""
-    cell_width, cell_height = grid.width // columns, grid.height // rows
+def _corner(grid: Image.Image, layout: Size) -> tuple[Size, Size]:
+    """The size of the top left part that the page shows: in the file, and as a thumbnail."""
+    cell_width, cell_height = _cell_of(grid, layout)
     scale = min(1.0, SMALLEST_CELL / min(cell_width, cell_height), WIDTH / cell_width, HEIGHT / cell_height)
     width, height = max(1, round(cell_width * scale)), max(1, round(cell_height * scale))
-    columns, rows = min(columns, MOST_COLUMNS, WIDTH // width), min(rows, MOST_ROWS, HEIGHT // height)
-    corner = (0, 0, columns * cell_width, rows * cell_height)
-    picture = grid.resize((columns * width, rows * height), Image.Resampling.HAMMING, corner)
+    columns, rows = min(layout[0], MOST_COLUMNS, WIDTH // width), min(layout[1], MOST_ROWS, HEIGHT // height)
+    return (columns * cell_width, rows * cell_height), (columns * width, rows * height)
 
+
+def _thumbnail(grid: Image.Image, corner: Size, size: Size) -> str:
+    """As a `data:` address."""
+    picture = grid.resize(size, Image.Resampling.HAMMING, (0, 0, *corner))
     attempts = [("png", 0)] if picture.width * picture.height <= _LOSSLESS_PIXELS else []
     for kind, quality in [*attempts, *(("jpeg", quality) for quality in (92, 80, 65, 50, 30, 15, 5))]:
         content = io.BytesIO()
@@ -124,30 +157,3 @@ def thumbnail(grid: Image.Image, columns: int, rows: int) -> str:
         if content.tell() <= MOST_BYTES:
             break
     return f"data:image/{kind};base64,{base64.b64encode(content.getvalue()).decode()}"
-
-
-def sketches(grid: Image.Image, columns: int, rows: int) -> np.ndarray:
-    """[cell, value]"""
-    small = np.asarray(grid.resize((columns * SKETCH_SIZE, rows * SKETCH_SIZE), Image.Resampling.BOX))
-    return small.reshape(rows, SKETCH_SIZE, columns, -1).swapaxes(1, 2).reshape(rows * columns, -1)
-
-
-def relative_variety(fakes: np.ndarray, reals: np.ndarray) -> float | None:
-    """1 if the fakes differ from each other as much as the reals do; None if there are too few to tell."""
-    # A small data set repeats in its grid. The same cells are taken from both, so counts and classes match.
-    first_seen: dict[bytes, int] = {}
-    for position, cell in enumerate(reals[: len(fakes)]):
-        first_seen.setdefault(cell.tobytes(), position)
-    chosen = list(first_seen.values())[:MOST_CELLS]
-    if len(chosen) < FEWEST_CELLS:
-        return None
-    return _neighbour_distance(fakes[chosen]) / _neighbour_distance(reals[chosen])
-
-
-def _neighbour_distance(cells: np.ndarray) -> float:
-    # The spread of all cells would not do: it stays high when they are copies of a few different pictures.
-    points = cells.astype(np.float64)
-    squares = np.square(points).sum(1)
-    distances = squares[:, None] + squares - 2 * points @ points.T  # exact, for whole numbers
-    np.fill_diagonal(distances, np.inf)
-    return float(np.sqrt(distances.min(1) / points.shape[1]).mean())

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import html
 import json
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -12,18 +13,23 @@ from importlib import resources
 from pathlib import Path
 from string import Template
 from typing import Any
+from urllib.parse import quote
+
+from pydantic import TypeAdapter
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.files import write_text
-from dnnlib.log import warn
+from dnnlib.log import PREFIX, warn, warning_instead
 from training.engine.folder import OPTIONS_FILE, numbered_folders, takes_results
 from training.engine.loop import Observer, Run
 from training.inference.outputs import check_outputs
 from training.report.best import best_of, commands_of
 from training.report.charts import facts_of, sections_of, settings_of, short_name
 from training.report.diagnosis import diagnose
-from training.report.gallery import MOST_GRIDS, Grid, spread
+from training.report.gallery import MOST_GRIDS, Grid, grids_until, spread
+from training.report.paths import relative, without_folders
 from training.report.reader import KIMG, RunReader, RunView
+from training.report.summary import summarise
 
 REPORT_FILE = "report.html"
 _SIGNATURE = b'<meta name="generator" content="SteadyGAN">'
@@ -32,19 +38,22 @@ _DATA_START = '<script id="data" type="application/json">'
 # but in a run that may look at the clock, not by this long.
 _LAG_SHARE, _LAG_SECONDS = 0.01, 10.0
 COMPARISON_FILE = "comparison.html"
+_MOST_WARNINGS = 100
+_GRIDS = TypeAdapter(list[Grid])
 
 
 def write_page(runs: Sequence[RunView], path: Path) -> None:
     most_grids = max(2, 3 * MOST_GRIDS // sum(1 + bool(run.held_out) for run in runs))  # they share the page's size
     data = {
-        "runs": [_run_data(run, short_name(runs, number), most_grids) for number, run in enumerate(runs)],
+        "runs": [_run_data(run, short_name(runs, number), most_grids, path) for number, run in enumerate(runs)],
         "sections": sections_of(runs),
         "settings": settings_of(runs),
     }
     style, script = _asset("page.css"), _asset("chart.js") + _asset("page.js")
+    digests = f"style-src {_digest(style)}; script-src {_digest(script)}"
     page = Template(_asset("page.html")).substitute(
         title=html.escape(runs[0].name if len(runs) == 1 else f"{len(runs)} runs compared"),
-        policy=f"default-src 'none'; img-src data:; style-src {_digest(style)}; script-src {_digest(script)}",
+        policy=f"default-src 'none'; img-src data: file: 'self'; {digests}",
         style=style,
         script=script,
         # With no "<" in it, no text can end the element that holds it.
@@ -67,30 +76,34 @@ def remembered_grids(folder: Path) -> list[Grid]:
     try:
         (run,) = read_data(folder / REPORT_FILE)["runs"]
         best = (run.get("best") or {}).get("grid")
-        return [Grid(**grid) for grid in [run["reals"], *run["fakes"], *run["held_out"], best] if grid]
+        return _GRIDS.validate_python(filter(None, [run["reals"], *run["fakes"], *run["held_out"], best]))
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return []
 
 
-def _run_data(run: RunView, label: str, most_grids: int) -> dict[str, Any]:
-    total = run.number("total_kimg")
+def _run_data(run: RunView, label: str, most_grids: int, page: Path) -> dict[str, Any]:
+    total, kimg, place = run.number("total_kimg"), run.latest(KIMG) or 0, relative(run.folder, page.parent)
+    warnings = dict.fromkeys(line.removeprefix(PREFIX) for line in run.log if line.startswith(PREFIX))
 
     def listed(grids: Sequence[Grid]) -> list[dict[str, Any]]:
-        untimed = {} if run.policy.allows("times") else {"stamp": ""}  # stamps would tell how long each tick took
-        return [asdict(grids[position]) | untimed for position in spread(len(grids), most_grids)]
+        return [asdict(grids[position]) for position in spread(len(grids), most_grids)]
 
     return {
         "name": run.name,
         "label": label,
+        "link": quote(os.fsencode(place)),
         "description": str(run.options.get("desc") or ""),
-        "done": min(1.0, (run.latest(KIMG) or 0) / total) if total else None,
+        "done": min(1.0, kimg / total) if total else None,
+        "summary": (summary := summarise(run)) and asdict(summary),
         "best": best_of(run),
-        "commands": commands_of(run),
+        "commands": commands_of(run, place),
         "facts": facts_of(run),
         "findings": [asdict(finding) for finding in diagnose(run)],
+        "warnings": [without_folders(text, run) for text in list(warnings)[-_MOST_WARNINGS:]],
         "reals": run.reals and asdict(run.reals),
         "fakes": listed(run.fakes),
         "held_out": listed(run.held_out),
+        "files": [name for stem in ("fakes", "val") for _, name in grids_until(run.files, stem, kimg)],
     }
 
 
@@ -142,10 +155,24 @@ def write_report(paths: Sequence[Path], output: Path | None, force: bool = False
     if output.is_dir():
         raise SteadyGANError(f"{output} is a folder. Give --output a file's name, such as {output / COMPARISON_FILE}.")
     check_outputs([output], is_page, force)
-    runs = [RunReader(folder, remembered_grids(folder)).read() for folder in folders]
+    runs = [read_run(folder) for folder in folders]
     output.parent.mkdir(parents=True, exist_ok=True)
     write_page(runs, output)
     return output
+
+
+def read_run(folder: Path) -> RunView:
+    return RunReader(folder, remembered_grids(folder)).read()
+
+
+def summary_lines(folder: Path) -> list[str]:
+    """How the run in `folder` went, for the terminal."""
+    lines = []
+    with warning_instead("the run cannot be summed up ({}).", public=True):  # it reads only the folder
+        run = read_run(folder)
+        for each in filter(None, [summarise(run), *diagnose(run)]):
+            lines += [f"{each.title}. {each.evidence}", f"  What to do: {each.advice}"]
+    return lines
 
 
 def _runs_at(path: Path) -> list[Path]:

@@ -15,15 +15,14 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.settings import flatten
 from training.engine.folder import OPTIONS_FILE, Ranking, Score, images_of, kimg_of
 from training.engine.grids import Size
-from training.engine.logs import STATS_FILE, GrowingFile
-from training.engine.policy import Policy
+from training.engine.logs import CONTINUED, LOG_FILE, STATS_FILE, GrowingFile
 from training.report.gallery import Gallery, Grid
 
 KIMG = "Progress/kimg"
 METRICS_PREFIX, HELD_OUT_PREFIX = "Metrics/", "Validation/"
 
 Values = tuple[Any, dict[str, Any]]  # a line's kimg, and what it gives for each name
-VARIETY = "Variety"
+VARIETY, DISTANCE = "Variety", "Patch distance"
 
 
 @dataclass(frozen=True)
@@ -67,6 +66,11 @@ class CurveFile:
         self._points: dict[str, array[float]] = {}  # kimg and value in turn
 
     def read(self) -> dict[str, Curve]:
+        with contextlib.suppress(OSError):  # the rest of the page is still worth having
+            self._add_new_points()
+        return {name: Curve(*np.array(points).reshape(-1, 2).T) for name, points in self._points.items()}
+
+    def _add_new_points(self) -> None:
         for record in self._file.new_records(self._points.clear):
             try:
                 kimg, values = self._values_of(record)
@@ -75,7 +79,6 @@ class CurveFile:
             for name, value in values.items():
                 if is_number(kimg) and is_number(value):
                     self._points.setdefault(name, array("d")).extend((kimg, value))
-        return {name: Curve(*np.array(points).reshape(-1, 2).T) for name, points in self._points.items()}
 
 
 @dataclass(frozen=True)
@@ -87,10 +90,14 @@ class RunView:
     fakes: list[Grid]
     held_out: list[Grid]
     files: Collection[str]
-    policy: Policy
+    log: list[str]
     folder: Path
     best: Score | None
     best_grid: Grid | None
+
+    @property
+    def recipe(self) -> str:
+        return _recipe_of(self.options)
 
     def has_snapshot_by(self, kimg: float) -> bool:
         """False if --keep, or a user, has left only later ones."""
@@ -112,27 +119,28 @@ class RunReader:
         self._folder = folder
         self._stats = CurveFile(folder / STATS_FILE, _stats_values)
         self._metrics: dict[str, CurveFile] = {}
-        self._gallery, self._ranking = Gallery(folder, remembered), Ranking(folder)
+        options = _read_options(folder / OPTIONS_FILE)
+        self._gallery = Gallery(folder, _recipe_of(options), _cell_size(options), remembered)
+        self._ranking = Ranking(folder)
 
     def read(self) -> RunView:
         options = _read_options(self._folder / OPTIONS_FILE)
-        policy = Policy.of({name.removeprefix("settings."): value for name, value in options.items()})
         names = os.listdir(self._folder)  # noqa: PTH208 (a Path for each of 10,000 files is slow)
         curves = self._stats.read()
         last_kimg = curves[KIMG].values[-1] if KIMG in curves else 0.0
         best = None
         with contextlib.suppress(OSError):  # the rest of the page is still worth having
             best = self._ranking.winner()
-        reals, fakes, held_out, grid = self._gallery.read(
-            names, _cell_size(options), last_kimg, best.kimg if best else None
-        )
+        reals, fakes, held_out, grid = self._gallery.read(names, last_kimg, best.kimg if best else None)
         for name in sorted(name for name in names if name.startswith("metric-") and name.endswith(".jsonl")):
             file = self._metrics.setdefault(name, CurveFile(self._folder / name, _metric_values))
             curves |= {result: curve.last_at_each_kimg() for result, curve in file.read().items()}
-        if measured := [(grid.kimg, grid.variety) for grid in fakes if grid.variety is not None]:
-            curves[VARIETY] = Curve(*np.array(measured).T).last_at_each_kimg()
-        folder = self._folder.resolve()
-        return RunView(folder.name, options, curves, reals, fakes, held_out, names, policy, folder, best, grid)
+        for name, figure in ((VARIETY, "variety"), (DISTANCE, "distance")):
+            values = [(grid.kimg, getattr(grid.resemblance, figure, None)) for grid in fakes]
+            if points := [point for point in values if point[1] is not None]:
+                curves[name] = Curve(*np.array(points).T).last_at_each_kimg()
+        folder, log = self._folder.resolve(), _read_log(self._folder / LOG_FILE)
+        return RunView(folder.name, options, curves, reals, fakes, held_out, names, log, folder, best, grid)
 
 
 def _read_options(path: Path) -> dict[str, Any]:
@@ -143,6 +151,18 @@ def _read_options(path: Path) -> dict[str, Any]:
     if not isinstance(options, dict):
         raise SteadyGANError(f"{path} is damaged: it holds no options.")
     return flatten(options)
+
+
+def _read_log(path: Path) -> list[str]:
+    """A warning of several lines becomes one."""
+    with contextlib.suppress(OSError):
+        return path.read_text(encoding="utf-8", errors="replace").replace("\n" + CONTINUED, " ").splitlines()
+    return []
+
+
+def _recipe_of(options: dict[str, Any]) -> str:
+    """Without a plug-in's name. NVIDIA's folders name none."""
+    return str(options.get("recipe", "stylegan2")).partition("+")[0]
 
 
 def _cell_size(options: dict[str, Any]) -> Size | None:

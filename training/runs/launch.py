@@ -16,15 +16,15 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.files import lock_folder, remove_leftovers
 from training.engine.execution import Execution
 from training.engine.folder import next_folder, numbered_folders
-from training.engine.logs import LOG_FILE, append_lines, show
+from training.engine.logs import show
 from training.engine.loop import Notify
 from training.inference.load import is_safetensors, locate, read_network
 from training.metrics.names import DEFAULT_RANKING, first_ranking, parse_metrics
-from training.metrics.records import out_of_patience
+from training.metrics.records import missing_scores, out_of_patience
 from training.recipes.plugins import with_plugin
 from training.runs.callbacks import Callbacks
 from training.runs.hardware import device_type
-from training.runs.outcome import finished, has_ended, how_to_train_on
+from training.runs.outcome import has_ended, how_to_train_on
 from training.runs.plan import Plan, check_limits, check_split, open_data, open_held_out, options_of, training_set
 from training.runs.privacy import with_budget
 from training.runs.request import Request, naming_flags
@@ -125,11 +125,12 @@ def _train(plan: Plan, group: ProcessGroup | None, notify: Notify | None) -> End
     folder, is_main = plan.folder or next_folder(plan.outdir, plan.description), group is None or group.is_main
     if is_main and not plan.request.dry_run:
         _tidy(plan)
-    if plan.is_complete or plan.request.dry_run:
+    is_over = plan.is_complete and not (is_main and _lost_its_ending(plan))
+    if (group.broadcast(is_over) if group else is_over) or plan.request.dry_run:
         if is_main:
             show("\n".join(_instead_of_training(plan, folder)))
         return Ending(plan.weights.parent if plan.is_complete and plan.weights else folder)
-    if plan.execution.patience and plan.folder:
+    if plan.execution.patience and plan.folder and not plan.is_complete:
         images, fingerprint = plan.progress.images, plan.record.data.fingerprint
         reason = out_of_patience(folder, plan.execution, images, fingerprint) if is_main else None
         if group.broadcast(reason) if group else reason:  # the others may not see the folder
@@ -159,9 +160,14 @@ def _tidy(plan: Plan) -> None:
         if (folder / ".lock").exists():
             with contextlib.suppress(SteadyGANError, OSError), lock_folder(folder, patience_seconds=0):
                 pass  # taking the lock sweeps the folder, and releasing it removes the lock's own file
-    if plan.is_complete and plan.folder and not has_ended(plan.folder, plan.progress.images):
-        with contextlib.suppress(SteadyGANError):
-            append_lines(plan.folder / LOG_FILE, [f"{finished(plan.progress.images)}: {plan.folder}"])
+
+
+def _lost_its_ending(plan: Plan) -> bool:
+    """Whether a kill or a stop came after the last snapshot. A start with no steps makes up the scores and the rest."""
+    if plan.is_exhausted or plan.changed or not plan.folder or not plan.weights:
+        return False
+    unscored = missing_scores(plan.weights, parse_metrics(plan.execution.metrics))
+    return bool(unscored) or not has_ended(plan.folder, plan.progress.images)
 
 
 def _instead_of_training(plan: Plan, folder: Path) -> list[str]:

@@ -13,7 +13,7 @@ from training.inference.load import BEST
 from training.networks.interfaces import LatentSampler, Translator
 from training.recipes.base import Generative
 from training.recipes.plugins import plugin_file
-from training.report.diagnosis import summary_lines
+from training.report.page import summary_lines
 from training.runs.plan import Plan, check_timeable
 
 

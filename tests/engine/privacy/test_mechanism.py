@@ -107,7 +107,7 @@ def applied_gradients(flags, folder, noise, rate, group=None):
 @pytest.mark.parametrize(
     ("gpus", "batch_gpu"), [(1, 64), (1, 2), pytest.param(2, 2, marks=pytest.mark.slow)], ids=["whole", "rounds", "two"]
 )
-def test_the_noise_is_sigma_times_c_on_any_split(cfg, gpus, batch_gpu, tmp_path):
+def test_the_noise_is_sigma_times_c_on_any_split(cfg, gpus, batch_gpu, tmp_path, fast_children):
     flags = private_flags(cfg, tmp_path, batch=4, batch_gpu=batch_gpu, set={"privacy.clip_norm": 0.5})
     gradients, _ = run_processes(gpus, partial(applied_gradients, flags, tmp_path, 600.0, 0.3))
     assert gradients.std() == pytest.approx(300, rel=0.03)  # seven standard errors

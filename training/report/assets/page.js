@@ -10,10 +10,15 @@ function runKey(number, text = runs[number].label) {
   return coloured(element("span", "key", text), number);
 }
 
-function findingBox({ title, evidence, advice }) {
+function findingBox({ title, evidence, advice, tone = "warning" }) {
   const words = advice.split(/(--[\w=-]+)/).map((part, index) => (index % 2 ? element("code", "", part) : part));
   const action = element("p", "", element("b", "", "What to do: "), ...words);
-  return element("div", "finding", element("h3", "", title), element("p", "", evidence), action);
+  return element("div", `finding ${tone}`, element("h3", "", title), element("p", "", evidence), action);
+}
+
+function warningList(warnings) {
+  const items = warnings.map((text) => element("li", "", text));
+  return element("div", "finding warning", element("h3", "", "Warnings in the log"), element("ul", "", ...items));
 }
 
 function factList(facts) {
@@ -21,13 +26,17 @@ function factList(facts) {
   return element("dl", "facts", ...items);
 }
 
-function commandBox([purpose, command]) {
-  return element("div", "", element("p", "quiet", purpose), element("code", "command", command));
+function commandBoxes(commands) {
+  const boxes = commands.map(([purpose, command]) =>
+    element("div", "", element("p", "quiet", purpose), element("code", "command", command)),
+  );
+  return boxes.length ? [...boxes, element("p", "quiet", "Commands run in this page's folder.")] : [];
 }
 
-function bestBox({ best, commands }) {
-  const words = element("div", "stack", factList(best.facts), element("p", "quiet", best.file), ...commands.map(commandBox));
-  const { show, node } = figure("Best");
+function bestBox(run) {
+  const { best, commands } = run;
+  const words = element("div", "stack", factList(best.facts), element("p", "quiet", best.file), ...commandBoxes(commands));
+  const { show, node } = figure(run, "Best");
   if (best.grid) show(best.grid);
   return element("div", "pictures best", words, best.grid && node);
 }
@@ -41,23 +50,54 @@ function runCard(run, number) {
     "card stack run",
     comparing && element("h3", "", runKey(number, name)),
     run.description && element("p", "description", run.description),
+    run.summary && findingBox({ ...run.summary, tone: run.summary.is_ruined ? "warning" : "calm" }),
     run.best && bestBox(run),
     factList(run.facts),
     run.done !== null && element("div", "bar", filled),
-    ...(run.findings.length ? run.findings.map(findingBox) : [element("p", "quiet", "No warnings.")]),
-    ...(run.best ? [] : run.commands.map(commandBox)),
+    ...run.findings.map(findingBox),
+    run.warnings.length > 0 && warningList(run.warnings),
+    ...(run.best ? [] : commandBoxes(run.commands)),
   );
 }
 
-function figure(heading) {
-  const [image, detail] = [element("img"), element("span")];
+function addressOf(run, name) {
+  return `${run.link}/${name}`;
+}
+
+// Real pictures are never in the page. It shows them from the run's folder, where that is at hand.
+function figure(run, heading) {
+  const [image, link] = [element("img"), element("a")];
+  const frame = element("div", "frame", image);
+  const missing = element("p", "quiet", "This grid holds training pictures, so it stays in the run's folder.");
   image.addEventListener("load", () => image.classList.toggle("enlarged", image.naturalWidth * 1.5 < image.width));
-  const show = (grid) => {
-    image.src = grid.picture;
-    image.alt = grid.name;
-    detail.textContent = ` · ${grid.name}`;
+  for (const event of ["load", "error"]) {
+    image.addEventListener(event, () => ([frame.hidden, missing.hidden] = [event === "error", event === "load"]));
+  }
+  missing.hidden = true;
+  const show = ({ name, picture, width, corner }) => {
+    link.href = addressOf(run, name);
+    link.textContent = image.alt = name;
+    image.src = picture ?? link.href;
+    image.style.width = picture ? "100%" : `${(100 * width) / corner[0]}%`;
+    frame.style.setProperty("--ratio", corner[0] / corner[1]);
   };
-  return { show, node: element("figure", "", element("figcaption", "", element("b", "", heading), detail), image) };
+  const caption = element("figcaption", "", element("b", "", heading), " · ", link);
+  return { show, node: element("figure", "", caption, frame, missing) };
+}
+
+function fullSize() {
+  const choices = runs.flatMap((run) =>
+    run.files.map((name) => new Option(comparing ? `${run.label}: ${name}` : name, addressOf(run, name))),
+  );
+  if (!choices.length) return null;
+  const [menu, pane] = [element("select", "", new Option("Choose a grid", "")), element("div", "scroll whole")];
+  for (const choice of choices) menu.append(choice);
+  menu.addEventListener("change", () => {
+    const image = Object.assign(element("img"), { alt: menu.selectedOptions[0].text });
+    image.addEventListener("error", () => image.replaceWith("This needs the run's folder beside the page."));
+    pane.replaceChildren(...(menu.value ? [Object.assign(image, { src: menu.value })] : []));
+  });
+  return element("div", "stack", element("label", "quiet", "Any snapshot's grid, whole and at full size: ", menu), pane);
 }
 
 // The untrained grid shares 0 kimg with the grid after the first step, and comes before it.
@@ -69,14 +109,14 @@ function pictures() {
   const stops = [...new Set(runs.flatMap((run) => run.fakes.map(stopOf)))].sort((a, b) => a - b);
   const generated = runs
     .flatMap((run, number) => [
-      { grids: run.fakes, ...figure(comparing ? runKey(number) : "Generated") },
-      { grids: run.held_out, ...figure(comparing ? runKey(number, `${run.label}, held out`) : "Held out") },
+      { grids: run.fakes, ...figure(run, comparing ? runKey(number) : "Generated") },
+      { grids: run.held_out, ...figure(run, comparing ? runKey(number, `${run.label}, held out`) : "Held out") },
     ])
     .filter(({ grids }) => grids.length);
   const reals = runs
-    .filter((run, number) => run.reals && runs.findIndex((other) => other.reals?.picture === run.reals.picture) === number)
+    .filter((run, number) => run.reals && runs.findIndex((other) => other.reals?.stamp === run.reals.stamp) === number)
     .map((run) => {
-      const { show, node } = figure(comparing ? `Real, ${run.label}` : "Real");
+      const { show, node } = figure(run, comparing ? `Real, ${run.label}` : "Real");
       show(run.reals);
       return node;
     });
@@ -94,9 +134,9 @@ function pictures() {
   slider.addEventListener("input", update);
   update();
   const figures = element("div", "pictures", ...generated.map(({ node }) => node), ...reals);
-  const note = element("p", "quiet", "The top left of each grid. The run's folder has the whole ones.");
+  const note = element("p", "quiet", "The top left of each grid.");
   const control = stops.length ? element("div", "slider", slider, position) : null;
-  return section("Pictures", element("div", "card stack", control, figures, note));
+  return section("Pictures", element("div", "card stack", control, figures, note, fullSize()));
 }
 
 function settingsTable(rows) {
