@@ -130,7 +130,7 @@ def test_the_picture_spares_a_photograph(standin, grey_zip, tmp_path, monkeypatc
 
 def test_missing_or_unfitting_data(tiny_zip, tmp_path):
     for pickle, name, words in [(GREY, "fd8", "Give one with --data"), (CONDITIONAL, "is20", "labels are drawn from")]:
-        assert cli("export", f"--network={pickle}", f"--output={tmp_path / 'g.pkl'}").exit_code == 0
+        assert cli("export", f"--network={pickle}", f"--output={tmp_path / 'g.pkl'}", "--force").exit_code == 0
         assert words in command(tmp_path / "g.pkl", name).stderr
     assert "is 16x16 RGB, but the network makes 16x16 grey" in command(GREY, "fd8", f"--data={tiny_zip}").stderr
 
