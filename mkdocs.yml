@@ -27,6 +27,7 @@ nav:
       - Trying a new loss: tutorials/new-loss.md
   - Training:
       - time.md
+      - browser-training.md
       - datasets.md
       - labels.md
       - training.md
@@ -42,6 +43,7 @@ nav:
   - Using a network:
       - using.md
       - studio.md
+      - live.md
       - editing.md
       - project.md
       - blend.md
