@@ -2,9 +2,6 @@
 PYTHON ?= python3
 TORCH ?= torch==2.13.0
 TORCH_ALL ?= torch==2.14.1 torchvision==0.29.1
-# Each dependency at its lower bound.
-OLDEST = $(shell $(PYTHON) -c "import tomllib; \
-	print(*(d.replace('>=', '==') for d in tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies']))")
 # These depend on PyTorch's own arithmetic, so they run on each version of it.
 EVERY_TORCH = tests/recipes/test_trajectories.py tests/dnnlib/ops
 # Between them, these use every other dependency.
@@ -59,7 +56,10 @@ gpu-check:
 	.venv-all/bin/pip install --quiet --no-compile $(TORCH_ALL) --editable ".[dev-all]"
 	touch $@
 
+# Each dependency at its lower bound.
 .venv-oldest/dev: pyproject.toml
 	$(PYTHON) -m venv .venv-oldest
-	.venv-oldest/bin/pip install --quiet --no-compile $(OLDEST) --editable ".[dev]"
+	$(PYTHON) -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" \
+		| sed 's/>=/==/' > .venv-oldest/bounds.txt
+	.venv-oldest/bin/pip install --quiet --no-compile --requirement .venv-oldest/bounds.txt --editable ".[dev]"
 	touch $@
