@@ -60,9 +60,6 @@ class OnePicture(PictureSet):
     def __len__(self) -> int:
         return 1
 
-    def file_name(self, index: int) -> str:
-        return self.path.name
-
     def read(self, index: int) -> np.ndarray:
         return self._pixels
 
@@ -101,15 +98,9 @@ class TwoSets(_Joined):
     def __len__(self) -> int:
         return len(self._first) + len(self._second)
 
-    def file_name(self, index: int) -> str:
-        part, index = self._locate(index)
-        return part.file_name(index)
-
     def read(self, index: int) -> np.ndarray:
-        return self._read(*self._locate(index))
-
-    def _locate(self, index: int) -> tuple[Dataset, int]:
-        return (self._first, index) if index < len(self._first) else (self._second, index - len(self._first))
+        count = len(self._first)
+        return self._read(self._first, index) if index < count else self._read(self._second, index - count)
 
 
 class Pairs(_Joined):
@@ -124,9 +115,6 @@ class Pairs(_Joined):
 
     def __len__(self) -> int:
         return len(self._first)
-
-    def file_name(self, index: int) -> str:
-        return self._first.file_name(index)
 
     def read(self, index: int) -> np.ndarray:
         halves = self._read(self._first, index), self._read(self._second, int(self._partners[index]))

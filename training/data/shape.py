@@ -86,8 +86,8 @@ class PictureSet(ABC):
     @abstractmethod
     def __len__(self) -> int: ...
 
-    @abstractmethod
-    def file_name(self, index: int) -> str: ...
+    def file_name(self, index: int) -> str:
+        return self.path.name
 
     @abstractmethod
     def read(self, index: int) -> np.ndarray:
