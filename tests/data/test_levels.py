@@ -91,16 +91,26 @@ def test_a_range_overrules_the_depth_that_is_found(tmp_path):
     assert np.abs(open_dataset(tmp_path / "o.zip").read(0)[..., 0] - LEVELS / 2).max() <= 0.5
 
 
+@pytest.mark.parametrize("odd_one", ["0.png", "9.png"])
+def test_one_stray_value_does_not_darken_a_set_of_scans(tmp_path, odd_one):
+    files = {f"{n}.png": deep_png(LEVELS * 16) for n in range(1, 4)}
+    folder = write_folder(tmp_path / "in", files | {odd_one: deep_png(np.where(LEVELS == 7, 65535, LEVELS * 16))})
+    for read in (run, open_dataset):
+        with pytest.raises(SteadyGANError, match=r"(?s)3 of the 16-bit pictures.*--range=0,4095"):
+            read(folder)
+    assert np.abs(run(folder, range=(0, 4095))[1].read(1)[..., 0] - LEVELS).max() <= 1
+
+
 def test_a_bright_picture_that_keeps_the_others_dark_couples_them(tmp_path):
     assert not open_dataset(write_folder(tmp_path, {"a.png": deep_png(LEVELS * 16)})).couples_pictures
     assert open_dataset(write_folder(tmp_path, {"b.png": deep_png(LEVELS * 257)})).couples_pictures
 
 
-def test_a_full_16_bit_set_costs_one_decoding_and_no_warning(tmp_path, monkeypatch):
+def test_a_full_16_bit_set_costs_three_decodings_and_no_warning(tmp_path, monkeypatch):
     calls, read_extent = [], inspection.read_extent
     monkeypatch.setattr(inspection, "read_extent", lambda data: calls.append(1) or read_extent(data))
     folder = write_folder(tmp_path, {f"{n}.png": (LEVELS * 257).astype("u2") for n in range(9)})
-    assert open_dataset(folder).notes == () and len(calls) == 1
+    assert open_dataset(folder).notes == () and len(calls) == 3
 
 
 def test_a_chosen_range_clips_and_spares_8_bit_pictures(tmp_path):

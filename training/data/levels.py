@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dnnlib.errors import SteadyGANError
 from dnnlib.log import warn
 
 MAX_VALUE = 1e30  # beyond it lie only marks for "no data"
@@ -102,11 +103,18 @@ def choose_scale(stated: Iterable[Extent], unstated: Sequence[Extent], advice: s
 
     if unstated:
         remark("The pictures state no range.", extent := joined_extent(unstated), inferred := infer_range(extent))
-    if (dull := _if_all_use_little(stated)) and dull.white:
+    seen = _enough_to_judge(stated)
+    dim = [one for one in seen if one.white == 65535 and one.low < one.high < 4096]
+    if seen and (dull := joined_extent(seen)).white and _uses_little(dull, Range(0, dull.white)):
         if dull.white > 255 and dull.low < dull.high:
             depths = (Range(0, white) for white in _SENSOR_WHITES if dull.high <= white)
             found = next((depth for depth in depths if not _uses_little(dull, depth)), Range(dull.low, dull.high))
         remark(f"The pictures do not fill their {dull.white.bit_length()} bits.", dull, found or Range(0, dull.white))
+    elif advice and 2 * len(dim) > len(seen):
+        raise SteadyGANError(
+            f"{len(dim):,} of the 16-bit pictures have values of 12 bits or fewer, and others reach {dull.high}. "
+            f"On one scale, most would be nearly black. {advice.replace('{range}', '0,4095')}"
+        )
     return Scale(None, inferred, found)
 
 
@@ -115,14 +123,15 @@ def own_scale(extent: Extent) -> Scale:
     return choose_scale([extent], []) if extent.white else choose_scale([], [extent])
 
 
-def _if_all_use_little(extents: Iterable[Extent]) -> Extent | None:
-    """Stops at the first proof of the opposite, since each extent costs a decoding."""
-    joined = None
+def _enough_to_judge(extents: Iterable[Extent]) -> list[Extent]:
+    """All, or as many as prove that the set fills its range, since each extent costs a decoding."""
+    seen, filling = [], 0
     for extent in extents:
-        joined = joined_extent([joined or extent, extent])
-        if not _uses_little(joined, Range(0, extent.white or 0)):
-            return None
-    return joined
+        seen.append(extent)
+        filling += not _uses_little(extent, Range(0, extent.white or 0))
+        if filling >= 3 and 2 * filling > len(seen):
+            break
+    return seen
 
 
 def _uses_little(extent: Extent, shown: Range) -> bool:
