@@ -56,6 +56,33 @@ def test_browsing_and_editing_show_what_the_command_makes(network, three_steps, 
         assert shows(page, "--drag") == command
 
 
+def test_bends_and_a_canvas_reach_the_command_and_the_timeline(plain, visit, tmp_path):
+    with serving(plain, tmp_path / "studio") as served:
+        page = visit(served)
+        page.click("#add-keyframe")
+        page.click("#add-bend")
+        control(page, "Kind of bend 1").select_option("shift-x")
+        control(page, "Layer of bend 1").select_option("layer 2")
+        for label, text in {"Channels of bend 1": "0-99", "Width": "64", "Height": "32"}.items():
+            control(page, label).fill(text)
+            page.keyboard.press("Enter")
+        control(page, "Bend 1").fill("0.25")
+        shows(page, "--bend=shift-x=0.25@2 ")
+        control(page, "Channels of bend 1").fill("5, 0-2")
+        page.keyboard.press("Enter")
+        control(page, "Fit").select_option("extend")
+        command = shows(page, "--bend=shift-x=0.25@2:0-2,5 --size=64x32 --fit=extend")
+        expect(control(page, "Channels of bend 1")).to_have_value("0-2,5")
+        again = pixels(made_by(command, tmp_path / "again"))
+        assert levels_apart(pixels(downloaded(page, page.locator("#download"))), again) <= 1
+        bent = on_stage(page)
+        page.click("#add-keyframe")
+        control(page, "Frame").fill("30")
+        eventually(lambda: levels_apart(on_stage(page), bent) > 1)
+        page.click("#render")
+        expect(page.locator("video")).to_have_js_property("videoWidth", 64)
+
+
 def test_favourites_make_a_slider_and_survive_a_reload(plain, visit, tmp_path):
     with serving(plain, tmp_path / "studio") as served:
         page = visit(served)
@@ -260,7 +287,7 @@ def test_a_fast_slider_asks_only_for_its_newest_value(plain, visit, tmp_path, mo
     with serving(plain, tmp_path / "studio") as served:
         page, draw, amounts = visit(served), served.studio.picture, []
 
-        def noted(snapshot, spec):
+        def noted(snapshot, spec, _in_full):
             amounts.extend(edit.amount for edit in spec.edits)
             time.sleep(0.05)
             return draw(snapshot, spec)

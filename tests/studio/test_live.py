@@ -13,14 +13,14 @@ from PIL import Image, ImageSequence
 from tests.inference.networks import levels_apart
 from tests.studio.serving import RATE, osc, serving, tone
 from training.engine.folder import snapshots_in
-from training.inference.edit.spec import Edit, PictureSpec
+from training.inference.edit.spec import Bend, Edit, PictureSpec
 from training.inference.edit.work import Control, LiveSpec, Scene
 from training.studio.live.microphone import Microphone
 from training.studio.live.performance import MOST_SOURCES, Moment, Part, Performance
 from training.studio.live.recording import Recorder, read_moments
 
 aiohttp = pytest.importorskip("aiohttp")
-PICTURE = PictureSpec(seed=1, label="a", edits=(Edit("smile", 1, (0, 1)),))
+PICTURE = PictureSpec(seed=1, label="a", edits=(Edit("smile", 1, (0, 1)),), bends=(Bend("mute", 0.5, 1),))
 BUNDLE = b"#bundle\0" + bytes(8)
 
 
@@ -35,12 +35,14 @@ def test_a_signal_drives_its_target_through_its_range():
         Control("x", "truncation", low=1, high=0.5),
         Control("x", "direction", "smile", -2, 2),
         Control("x", "direction", "deleted"),
+        Control("x", "bend", high=2, bend=Bend("mute", 0, 1)),
         Control("x", "class", high=2),
         Control("x", "speed", high=8),
     )
     assert performance.step(1) == Moment((Part(PICTURE, "one"),))
     performance.hear("x", 0.625)
     driven = replace(PICTURE, trunc=0.6875, edits=(Edit("smile", 0.5, (0, 1)),), drag=(1, 0.5))
+    driven = replace(driven, bends=(Bend("mute", 1, 1),))
     parts = {Part(replace(driven, label="b"), "one", 0.75), Part(replace(driven, label="c"), "one", 0.25)}
     assert set(performance.step(0.2).parts) == parts
 

@@ -71,7 +71,11 @@ def test_learned_controls_and_scenes_reach_the_output_window(page, context, serv
     control(page, "Learn control 2").click()
     served.send_osc(osc("/<b>fader", 0.25))
     expect(control(page, "Source of control 2")).to_have_value("osc /<b>fader")
+    page.click("#add-bend")
+    add_control(page, 3, "Bend: turn, layer 1")
+    control(page, "Source of control 3").select_option("osc /<b>fader")
     driven = {"trunc": 0.6, "edits": [{"direction": "pca-0", "amount": 3}]}
+    driven["bends"] = [{"kind": "turn", "amount": 45, "layer": 1}]
     comes_to(output, served.picture(seed=0, **driven)[0])
 
     page.fill("#scene-name", MARKUP)
@@ -82,6 +86,7 @@ def test_learned_controls_and_scenes_reach_the_output_window(page, context, serv
         if go_back:
             go_back()
             comes_to(output, served.picture(seed=0, **driven)[0])
+    control(page, "Remove control 3").click()
     add_control(page, 3, f"Go to {MARKUP}")
     control(page, "Learn control 3").click()
     page.evaluate("keys.onmidimessage({data: [0x80, 60, 0]})")
@@ -96,7 +101,7 @@ def test_learned_controls_and_scenes_reach_the_output_window(page, context, serv
     expect(page.locator("#problem")).to_contain_text("Keys was unplugged")
     page.close()
     served.send_osc(osc("/<b>fader", 0.75))
-    comes_to(output, served.picture(seed=0, **driven | {"trunc": 1})[0])
+    comes_to(output, served.picture(seed=0, **driven | {"trunc": 1, "bends": []})[0])
 
 
 def test_the_microphone_drives_a_recording_that_is_rendered_with_its_sound(page, context, served):
@@ -116,10 +121,13 @@ def test_the_microphone_drives_a_recording_that_is_rendered_with_its_sound(page,
     expect(page.locator("#problem")).to_contain_text("unplugged")
     keeps_moving(page)
     page.click("#go-live")
-    shows(page, "--seeds=0")
+    control(page, "Width").fill("48")
+    page.keyboard.press("Enter")
+    shows(page, "--seeds=0", "--size=48x16")
 
     control(page, "Render recording-001.jsonl").click()
-    sound = read_sound(downloaded(page, page.get_by_text("Download film-001.mp4"))).astype(float)
+    sound = read_sound(downloaded(page, page.get_by_text("Download film-001.mp4"))).mean(1)
+    expect(page.locator("video")).to_have_js_property("videoWidth", 48)
     truncations = [each.parts[0].picture.trunc for each in read_moments(served.folder / "recording-001.jsonl")]
     assert page.wait_for_function("document.querySelector('video').duration").json_value() == pytest.approx(
         len(truncations) / 20, abs=0.05

@@ -20,6 +20,10 @@ CHANGES = {
     "drag": [0.3, -1.25],
     "mix": {"seed": 9, "styles": [0, 1, 3]},
     "edits": [{"direction": "pca-0", "amount": -1.5}, {"direction": "pca-2", "amount": 2, "styles": [2, 3]}],
+    "bends": [
+        {"kind": "turn", "amount": 30, "layer": 1},
+        {"kind": "mute", "amount": 1, "layer": 0, "channels": [0, 1, 3]},
+    ],
 }
 
 
@@ -44,6 +48,25 @@ def test_a_pictures_command_makes_it_again(served, tmp_path):
         assert levels_apart(shown, pixels(made_by(command, tmp_path / key))) <= 1
         assert all(levels_apart(shown, earlier) > 0 for earlier in seen)
         seen.append(shown)
+
+
+@pytest.mark.parametrize(("fit", "previewed"), [(None, (8, 16)), ("extend", (16, 32))])
+def test_a_canvas_is_previewed_small_and_downloaded_in_full(fit, previewed, plain, tmp_path):
+    with serving(plain, tmp_path / "studio") as served:
+        spec = {"seed": 2, "size": [200, 100], "fit": fit}
+        shown, command = served.picture(**spec)
+        assert levels_apart(shown, served.picture(**spec | {"size": previewed[::-1]})[0]) == 0
+        assert shown.shape[:2] == previewed
+        whole = pixels(io.BytesIO(served.ask("picture", {"picture": spec, "use": "download"}).body))
+        assert whole.shape[:2] == (100, 200)
+        assert levels_apart(whole, pixels(made_by(command, tmp_path / "again"))) <= 1
+        timeline = {"keyframes": [{"picture": spec, "seconds": 0.05}], "fps": 60}
+        assert levels_apart(shown, served.pixels_of(served.ask("frame", {"timeline": timeline, "frame": 0}))) <= 1
+        assert "at most 50 frames" in served.ask("render", {"timeline": timeline, "suffix": "gif"}).text
+        served.ask("render", {"timeline": timeline, "suffix": "mov"})
+        film = served.ask(f"files/{served.ended_job()['result']}").body
+        assert film == made_by(served.saved()["films"][0]["command"], tmp_path / "film").read_bytes()
+        assert "at most 8,192" in served.ask("picture", {"picture": {"size": [9000, 10]}}).text
 
 
 def test_a_projection_is_the_commands_and_can_be_edited(served, tmp_path):
@@ -129,7 +152,7 @@ def test_requests_that_a_newer_one_overtakes_are_never_drawn(plain, tmp_path, mo
     with serving(plain, tmp_path / "studio") as served, ThreadPoolExecutor(8) as clients:
         drawn, release, draw = [], threading.Event(), served.studio.picture
 
-        def held(snapshot, spec):
+        def held(snapshot, spec, _in_full):
             drawn.append(spec.seed)
             assert release.wait(30)
             return draw(snapshot, spec)

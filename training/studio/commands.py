@@ -1,11 +1,10 @@
 """The command that makes one of the studio's pictures or films again."""
 
-import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
 from dnnlib.shell import shell_line
-from training.inference.edit.spec import PictureSpec
+from training.inference.edit.spec import PictureSpec, list_text
 from training.studio.networks import Networks
 from training.studio.workspace import Workspace
 
@@ -24,10 +23,15 @@ def picture_command(networks: Networks, snapshot: str | None, space: Workspace, 
     edits = [edit for edit in spec.edits if edit.styles != ()]
     flags += dict.fromkeys(f"--directions={space.folder / space.file_of[edit.direction]}" for edit in edits)
     flags += [f"--edit={edit.direction}={edit.amount}{_at(edit.styles)}" for edit in edits]
+    flags += [f"--bend={bend}" for bend in spec.bends if not bend.is_neutral]
     if any(spec.translate):
         flags.append(f"--translate={spec.translate[0]},{spec.translate[1]}")
     if spec.rotate:
         flags.append(f"--rotate={spec.rotate}")
+    if spec.size:
+        flags.append(f"--size={spec.size[0]}x{spec.size[1]}")
+    if spec.fit:
+        flags.append(f"--fit={spec.fit}")
     return _command("generate", networks, snapshot, [*flags, "--outdir=out"])
 
 
@@ -41,9 +45,4 @@ def _command(name: str, networks: Networks, snapshot: str | None, flags: list[st
 
 
 def _at(styles: Sequence[int] | None) -> str:
-    """As in @0-3,6."""
-    if styles is None:
-        return ""
-    runs = itertools.groupby(enumerate(sorted(set(styles))), lambda pair: pair[1] - pair[0])
-    spans = ([style for _, style in run] for _, run in runs)
-    return "@" + ",".join(f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans)
+    return "" if styles is None else f"@{list_text(styles)}"

@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 from dnnlib.options import Option
 from training.inference.edit.spec import PictureSpec, Record
 from training.inference.edit.work import Favourite, LiveSpec, TimelineSpec
-from training.inference.options import Name
+from training.inference.options import Fit, Name, Size
 from training.inference.project.options import Space
 
-Suffix = Literal["mp4", "webp", "gif"]
+Suffix = Literal["mp4", "mov", "webp", "gif"]
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,8 @@ class AskFilm(AtSnapshot):
 class AskRecordedFilm(Record):
     recording: str
     suffix: Suffix = "mp4"
+    size: Size | None = None
+    fit: Fit | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import os
+import re
 import threading
 from collections import deque
 from collections.abc import Iterable
@@ -18,12 +19,16 @@ from training.engine.folder import images_of, snapshots_in
 from training.engine.model import SavedModel
 from training.engine.snapshot import DamagedSnapshotError
 from training.inference.edit.pose import file_within
+from training.inference.edit.spec import BENDS
 from training.inference.edit.work import KeptGenerator
+from training.inference.labels import learned_classes
 from training.inference.load import BEST, generator_tensors, locate, read_network, sampler_of, torch_device
+from training.inference.options import LARGEST_SIDE
 from training.networks.interfaces import LatentSampler, Sampler, StyleSampler
 from training.recipes.plugins import plugin_file
 
 _IN_MEMORY = 3  # the one on the page, and the two of a fade
+_VECTOR = re.compile(r"[-+.\deE,\s\[\]()]+")
 
 
 class MissingSnapshotError(SteadyGANError):
@@ -61,6 +66,19 @@ class Networks:
     @property
     def name(self) -> str:
         return Path(self.source).name
+
+    @functools.cached_property
+    def classes(self) -> list[str]:
+        """As --class takes them. A nameless label of one value is a quantity, and no class."""
+        shape = self.first.shape
+        names = shape.class_names or (["1.0"] if shape.label_dim == 1 else list(map(str, range(shape.label_dim))))
+        return [names[index] for index in learned_classes(shape)]
+
+    def is_label(self, label: str | None) -> bool:
+        """A class or some numbers, where --class would also take a file or a URL."""
+        if label is None or not self.classes:
+            return label is None and not self.classes
+        return label in self.classes or _VECTOR.fullmatch(label) is not None
 
     def offer(self, folder: Path, kept: Iterable[KeptGenerator]) -> None:
         self._folder, self._kept = folder, {each.snapshot: each for each in kept if (folder / each.file).is_file()}
@@ -107,7 +125,12 @@ class Networks:
             "isRun": self._run is not None,
             "width": shape.width,
             "height": shape.height,
-            "classes": list(shape.class_names or map(str, range(shape.label_dim))),
+            "largestSide": LARGEST_SIDE,
+            "classes": self.classes,
+            "labelSize": shape.label_dim,
+            "layers": [layer.channels for layer in G.feature_layers()],
+            "bends": BENDS,
+            "extends": G.extends and "size" not in G.accepts,
             "styles": G.num_ws if isinstance(G, StyleSampler) else 0,
             "latent": isinstance(G, LatentSampler),
             "truncation": "trunc" in G.accepts,

@@ -117,7 +117,7 @@ class _StudioRoutes:
         asked = await asked_for(AskPicture, request)
 
         def draw() -> web.Response:
-            pixels, command = self._studio.picture(asked.snapshot, asked.picture)
+            pixels, command = self._studio.picture(asked.snapshot, asked.picture, asked.use == "download")
             return picture_response(pixels, asked.use, command)
 
         return await (self._turns.live(asked.page, draw) if asked.use == "live" else self._turns.background(draw))

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import hashlib
 import itertools
-import re
 import threading
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +15,9 @@ import torch
 from dnnlib.errors import SteadyGANError
 from dnnlib.images import save_png
 from training.data.formats import BadPictureError
+from training.data.shape import DataShape
 from training.inference.arrays import write_styles
+from training.inference.canvas import output_shape
 from training.inference.edit.directions import direction_between, find_directions
 from training.inference.edit.pose import file_within, image_of, latent_sampler, pose_of
 from training.inference.edit.spec import PictureSpec
@@ -27,8 +28,8 @@ from training.inference.labels import class_label
 from training.inference.project.options import SEED
 from training.inference.project.search import Search, Start
 from training.inference.project.targets import fitted_target
-from training.inference.sampling import to_images, to_pixels
-from training.inference.video.encode import check_video, write_video
+from training.inference.sampling import sampling_options, to_canvas, to_images
+from training.inference.video.encode import check_video, fastest_rate, write_video
 from training.inference.video.film import Film
 from training.inference.video.keyframes import through_keyframes
 from training.networks.interfaces import StyleSampler
@@ -36,14 +37,13 @@ from training.networks.pretrained.perceptual import load_perceptual
 from training.studio import trash
 from training.studio.commands import film_command, picture_command
 from training.studio.jobs import Job
-from training.studio.live.frames import frame_of
+from training.studio.live.frames import image_of_moment
 from training.studio.live.performance import Moment
 from training.studio.live.recording import read_moments, sound_of
 from training.studio.messages import AskDirections, AskFilm, AskFrame, AskProjection, AskRecordedFilm, Sync
 from training.studio.networks import Networks
+from training.studio.preview import image_of_shot, previewed
 from training.studio.workspace import Workspace
-
-_VECTOR = re.compile(r"[-+.\deE,\s\[\]()]+")
 
 
 class Studio:
@@ -76,20 +76,22 @@ class Studio:
             "job": job,
         }
 
-    def picture(self, snapshot: str | None, spec: PictureSpec) -> tuple[np.ndarray, str]:
+    def picture(self, snapshot: str | None, spec: PictureSpec, in_full: bool = False) -> tuple[np.ndarray, str]:
         """Its pixels, and its command."""
         self.check_known(spec)
         image = image_of(self.networks.at(snapshot), spec, self.space.directions, self.space.folder)
         if image.sum().isnan():
             raise SteadyGANError("The network draws values that are no numbers. Try an earlier snapshot.")
-        return to_pixels(image)[0], picture_command(self.networks, snapshot, self.space, spec)
+        pixels = next(to_canvas(image, spec.size)) if in_full else previewed(image, spec.size)
+        return pixels, picture_command(self.networks, snapshot, self.space, spec)
 
     def frame(self, asked: AskFrame) -> np.ndarray:
         film = self._previewed(asked.snapshot, asked.timeline)
-        return film.draw([asked.frame % len(film)])[0]
+        shot = film.shot(asked.frame % len(film), 0)
+        return previewed(image_of_shot(film.G, shot), shot.pose.options.size)
 
     def live_frame(self, moment: Moment) -> np.ndarray:
-        return frame_of(moment, self.networks, self.space)
+        return previewed(image_of_moment(moment, self.networks, self.space), moment.parts[0].picture.size)
 
     def add_directions(self, asked: AskDirections) -> None:
         G, space, snapshot = self._styled(asked.snapshot), self.space, self.networks.named(asked.snapshot)
@@ -133,8 +135,8 @@ class Studio:
         self._start("projection", asked.steps + 1, work, asked.snapshot)
 
     def render(self, asked: AskFilm) -> None:
-        film, space, shape = self._film(asked.snapshot, asked.timeline), self.space, self.networks.first.shape
-        check_video(Path(f"film.{asked.suffix}"), len(film), shape.width, shape.height)
+        film, space = self._film(asked.snapshot, asked.timeline), self.space
+        _check_film(asked.suffix, len(film), film.cell_shape, asked.timeline.fps)
 
         def work(job: Job) -> str:
             stem = space.unused("film")
@@ -154,19 +156,21 @@ class Studio:
 
     def render_recording(self, asked: AskRecordedFilm) -> None:
         """Every frame, also those that the live picture skipped."""
-        space, shape = self.space, self.networks.first.shape
+        space, G = self.space, self.networks.first
+        shape = output_shape(G, sampling_options(G, asked.size, fit=asked.fit))
         recording = next((each for each in space.work.recordings if each.file == asked.recording), None)
         if recording is None:
             raise SteadyGANError(f"The studio has no recording {asked.recording!r:.80}.")
         path = file_within(space.folder, recording.file)
         if not (count := sum(1 for _ in read_moments(path))):
             raise SteadyGANError(f"{recording.file} holds no frame.")
-        check_video(Path(f"film.{asked.suffix}"), count, shape.width, shape.height)
-        sound = sound_of(path) if sound_of(path).is_file() and asked.suffix == "mp4" else None
+        _check_film(asked.suffix, count, shape, recording.fps)
+        sound = sound_of(path) if sound_of(path).is_file() and asked.suffix in ("mp4", "mov") else None
 
         def work(job: Job) -> str:
             name = f"{space.unused('film')}.{asked.suffix}"
-            frames = (frame_of(moment, self.networks, space) for moment in job.counted(read_moments(path)))
+            moments = (moment.on_canvas(asked.size, asked.fit) for moment in job.counted(read_moments(path)))
+            frames = (next(to_canvas(image_of_moment(each, self.networks, space), asked.size)) for each in moments)
             write_video(space.folder / name, frames, count, recording.fps, sound)
             space.change(lambda work: {"films": (*work.films, RenderedFilm(name, ""))})
             return name
@@ -212,11 +216,18 @@ class Studio:
         return G
 
     def check_known(self, *specs: PictureSpec) -> None:
-        """A page names only files that the studio made. As a class, `--class` would also take a file or a URL."""
+        """A page names only files that the studio made."""
         projections = {None, *(each.styles for each in self.space.work.projections)}
-        labels = {None, *self.networks.features()["classes"]}
         for spec in specs:
             if spec.projection not in projections:
                 raise SteadyGANError(f"The studio has made no projection {spec.projection!r:.80}.")
-            if spec.label not in labels and not (len(labels) > 1 and _VECTOR.fullmatch(spec.label or "")):
+            if spec.label is not None and not self.networks.is_label(spec.label):
                 raise SteadyGANError(f"This network has no class {spec.label!r:.80}, and that is no list of numbers.")
+
+
+def _check_film(suffix: str, count: int, shape: DataShape, fps: float) -> None:
+    check_video(path := Path(f"film.{suffix}"), count, shape.width, shape.height)
+    if fps > fastest_rate(path):
+        raise SteadyGANError(
+            f"A {suffix} file plays at most {fastest_rate(path)} frames a second. Choose another format."
+        )

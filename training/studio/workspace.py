@@ -40,7 +40,7 @@ class Workspace:
         self.folder, self._networks, self.lock, G = folder, networks, threading.RLock(), networks.first
         self.directions: dict[str, Tensor] = {}
         self.file_of: dict[str, str] = {}  # each direction's
-        is_new, first_class = not (folder / WORK_FILE).exists(), next(iter(networks.features()["classes"]), None)
+        is_new, first_class = not (folder / WORK_FILE).exists(), next(iter(networks.classes), None)
         work = Work(picture=PictureSpec(label=first_class)) if is_new else read_work(folder / WORK_FILE)
         self.current = 0, work  # a revision and its work, read together
         faults = [fault for name in work.directions if (fault := self._load_directions(name, G))]
@@ -104,7 +104,7 @@ class Workspace:
         shapes = [read_snapshot(path, tensors=False).model.shape for path in kept if path.is_file()]
         if shapes:
             return all(each == shape for each in shapes)
-        return work.picture.label in (self._networks.features()["classes"] or [None])
+        return self._networks.is_label(work.picture.label)
 
     def _with_snapshots(self, work: Work, spared: Collection[object]) -> Work:
         """An entry that names no snapshot gets the one with which it is drawn now."""

@@ -14,7 +14,7 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.files import write_text
 from dnnlib.options import Option, explained
 from dnnlib.text import decode_text
-from training.inference.edit.spec import PictureSpec, Record
+from training.inference.edit.spec import Bend, PictureSpec, Record
 from training.inference.options import Easing, Fps, Name
 
 T = TypeVar("T")
@@ -55,11 +55,16 @@ class Control(Record):
     """Lets a signal, which runs from 0 to 1, drive its target from `low` to `high`."""
 
     source: Name  # as in "mic bass", "midi 1 cc 7", "midi 1 note 60" or "osc /fader"
-    target: Literal["speed", "truncation", "class", "direction", "scene"]
+    target: Literal["speed", "truncation", "class", "direction", "bend", "scene"]
     name: str = ""  # of the direction or the scene
     low: _Value = 0.0
     high: _Value = 1.0
     smoothing: _Seconds = 0.0  # in which 63% of a change arrives
+    bend: Bend | None = None  # whose amount is driven
+
+    def __post_init__(self) -> None:
+        if (self.target == "bend") != (self.bend is not None):
+            raise ValueError('must have the key "bend" if its target is "bend", and only then')
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ const LAYERS = {
 const set = (fields) => showPicture({ ...work.picture, ...fields });
 
 // `get` reads the value from the picture, and `fields` says what another one changes. A double click goes to `rest`.
-function slider(name, [min, max, step, rest = 0], get, fields) {
+export function slider(name, [min, max, step, rest = 0], get, fields) {
   const [input, output] = [element("input", { type: "range", min, max, step, ariaLabel: name }), element("output")];
   input.onpointerdown = input.onfocus = remember;
   input.oninput = () => changePicture(fields(input.valueAsNumber));
@@ -83,7 +83,7 @@ if (network.latent) $("reset").onclick = () => showPicture(unchanged({ ...work.p
 if (network.classes.length) {
   for (const name of network.classes) $("class").append(new Option(name, name));
   $("class").onchange = () => set({ label: $("class").value });
-  $("vector").placeholder = `${network.classes.length} numbers, with commas`;
+  $("vector").placeholder = network.labelSize > 1 ? `${network.labelSize} numbers, with commas` : "A number";
   $("vector").onchange = async () => {
     dismiss();
     const label = $("vector").value.trim() || network.classes[0];

@@ -136,7 +136,8 @@ function sceneNode(scene, index) {
   );
   node.firstChild.onclick = () => {
     afresh = true;
-    showChosen(scene, { live: { ...work.live, speed: scene.speed } });
+    const { size, fit } = work.picture; // the projector keeps its shape
+    showChosen({ ...scene, picture: { ...scene.picture, size, fit } }, { live: { ...work.live, speed: scene.speed } });
   };
   return node;
 }
@@ -144,7 +145,8 @@ function sceneNode(scene, index) {
 function recordingNode({ file }) {
   const render = async () => {
     dismiss();
-    await call("render_recording", { recording: file, suffix: $("recording-suffix").value });
+    const { size, fit } = work.picture;
+    await call("render_recording", { recording: file, suffix: $("recording-suffix").value, size, fit });
     syncSoon();
   };
   return element(

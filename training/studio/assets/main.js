@@ -5,12 +5,12 @@ import { network } from "./server.js";
 import { refresh, start, status } from "./work.js";
 
 await start();
-const has = { ...network, classes: network.classes.length, snapshots: network.isRun || status.snapshots.length > 1 };
+const has = { ...network, classes: network.classes.length, layers: network.layers.length, snapshots: network.isRun || status.snapshots.length > 1 };
 for (const node of document.querySelectorAll("[data-needs]")) if (!has[node.dataset.needs]) node.remove();
 $("name").textContent = network.name;
 document.title = `${network.name} · SteadyGAN`;
 document.body.style.setProperty("--aspect", `${network.width} / ${network.height}`);
 
-const parts = ["stage", "browse", "controls", network.styles && "photos", ...(network.latent ? ["timeline", "player", "live"] : [])];
+const parts = ["stage", "browse", "controls", "canvas", "bends", network.styles && "photos", ...(network.latent ? ["timeline", "player", "live"] : [])];
 await Promise.all(parts.filter(Boolean).map((name) => import(`./${name}.js`)));
 refresh();

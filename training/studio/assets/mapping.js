@@ -1,5 +1,6 @@
 // Which signal drives what in a performance.
 
+import { listText } from "./bends.js";
 import { $, button, element, fill, onNumber, same, setValue } from "./dom.js";
 import { network } from "./server.js";
 import { removeWithUndo } from "./trash.js";
@@ -24,18 +25,25 @@ export function showSignals({ signals, touched: now }) {
 
 // Each with the range that it starts with.
 function targets() {
-  const entry = (title, target, name, low, high) => ({ title, fields: { target, name, low, high } });
+  const entry = (title, target, name, low, high, bend = null) => ({ title, fields: { target, name, low, high, bend } });
+  const bendEntry = (bend) => {
+    const [, neutral, high] = network.bends[bend.kind];
+    const channels = bend.channels ? `, ${listText(bend.channels)}` : "";
+    return entry(`Bend: ${bend.kind}, layer ${bend.layer}${channels}`, "bend", "", neutral, high, { ...bend, amount: neutral });
+  };
+  const bends = [...work.picture.bends, ...work.live.controls.map((each) => each.bend).filter(Boolean)].map(bendEntry);
   const directions = status.directions.filter(({ name }) => !isDeleted("direction", name));
   return [
     entry("Speed", "speed", "", 0, 2),
     network.truncation && entry("Truncation", "truncation", "", 0.4, 1.2),
     network.classes.length > 1 && entry("Class", "class", "", 0, network.classes.length - 1),
     ...directions.map(({ name }) => entry(`Direction ${name}`, "direction", name, -2, 2)),
+    ...new Map(bends.map((each) => [each.title, each])).values(),
     ...work.live.scenes.map(({ name }) => entry(`Go to ${name}`, "scene", name, 0, 1)),
   ].filter(Boolean);
 }
 
-const targetOf = ({ target, name }) => [target, name];
+const targetOf = ({ target, name, bend }) => [target, name, bend];
 
 function controlNode(control, index) {
   const title = `control ${index + 1}`;

@@ -9,7 +9,7 @@ import { deleteButton } from "./trash.js";
 import { isDeleted, showChosen, snapshotFor, syncSoon, unchanged, watch, work } from "./work.js";
 
 const preview = $("projection-job").querySelector("img");
-const pictureOf = (projection) => unchanged({ seed: 0, projection, label: work.picture.label, trunc: 1 });
+const pictureOf = (projection) => unchanged({ ...work.picture, seed: 0, projection, trunc: 1 });
 
 async function project(file) {
   dismiss();
@@ -68,5 +68,5 @@ function photo({ name, styles, target, snapshot }) {
 watch(() => {
   if ($("photos").hidden) return;
   const listed = work.projections.filter((each) => !isDeleted("photograph", each.styles));
-  fill($("photo-list"), [listed, snapshotFor(), work.picture.label, connection.number], () => listed.map(photo).reverse());
+  fill($("photo-list"), [listed, snapshotFor(), pictureOf(null), connection.number], () => listed.map(photo).reverse());
 });

@@ -3,7 +3,7 @@
 import { $ } from "./dom.js";
 import { PAGE, call, report } from "./server.js";
 import { borrow, giveBack, isLent, paint } from "./stage.js";
-import { filmSnapshot, watch, work } from "./work.js";
+import { filmSnapshot, watch, withCanvas, work } from "./work.js";
 
 const MOST_BYTES = 256 << 20;
 let reel = null; // the frames of one timeline that have been drawn
@@ -96,7 +96,7 @@ $("scrub").oninput = () => {
 };
 
 watch(() => {
-  const [timeline, snapshot] = [work.timeline, filmSnapshot()];
+  const [timeline, snapshot] = [withCanvas(work.timeline), filmSnapshot()];
   const key = JSON.stringify([timeline, snapshot]);
   if (key === reel?.key) return;
   const length = timeline.keyframes.reduce((sum, each) => sum + Math.max(Math.floor(each.seconds * timeline.fps + 0.5), 1), 0);

@@ -6,7 +6,7 @@ import { call, connection, dismiss } from "./server.js";
 import { giveBack, pictureNow } from "./stage.js";
 import { chosenTile } from "./thumbnails.js";
 import { deleteButton, offerUndo, removeWithUndo } from "./trash.js";
-import { change, filmSnapshot, isDeleted, snapshotFor, syncSoon, titleOf, watch, work } from "./work.js";
+import { change, filmSnapshot, isDeleted, snapshotFor, syncSoon, titleOf, watch, withCanvas, work } from "./work.js";
 
 const set = (fields) => change({ timeline: { ...work.timeline, ...fields } });
 
@@ -15,7 +15,7 @@ $("add-keyframe").onclick = () => {
   const { keyframes } = work.timeline;
   const added = { picture: pictureNow(), seconds: keyframes.at(-1)?.seconds ?? 2, snapshot: snapshotFor() };
   // A film has one generator, so the picture stops following the training.
-  change({ snapshot: added.snapshot, timeline: { ...work.timeline, keyframes: [...keyframes, added] } });
+  change({ snapshot: added.snapshot, timeline: withCanvas({ ...work.timeline, keyframes: [...keyframes, added] }, added.picture) });
 };
 $("film-snapshot").lastChild.onclick = () => {
   const { keyframes } = work.timeline;
@@ -26,7 +26,7 @@ $("easing").onchange = () => set({ easing: $("easing").value });
 onNumber($("fps"), (fps) => set({ fps }));
 $("render").onclick = async () => {
   dismiss();
-  await call("render", { timeline: work.timeline, suffix: $("suffix").value, snapshot: filmSnapshot() });
+  await call("render", { timeline: withCanvas(work.timeline), suffix: $("suffix").value, snapshot: filmSnapshot() });
   syncSoon();
 };
 followJobs("film", $("film-job"));
@@ -53,9 +53,10 @@ function keyframeNode(keyframe, index, { length }) {
 
 function filmNode({ file, command }, isNewest) {
   const src = `files/${encodeURIComponent(file)}`;
+  // Browsers do not play ProRes.
   const player = file.endsWith(".mp4")
     ? element("video", { src, loop: true, muted: true, playsInline: true, autoplay: isNewest, preload: "metadata" })
-    : element("img", { src, alt: "", loading: "lazy" });
+    : !file.endsWith(".mov") && element("img", { src, alt: "", loading: "lazy" });
   return element(
     "div", { className: "row film" },
     player,

@@ -68,8 +68,12 @@ export function showChosen(entry, fields = {}) {
 
 export const isDeleted = (kind, name) => work.trash.some((each) => each.kind === kind && each.name === name);
 
-export const unchanged = ({ seed, projection, label, trunc }) =>
-  ({ drag: [0, 0], mix: null, edits: [], seed, projection, label, trunc, translate: [0, 0], rotate: 0 });
+export const unchanged = ({ seed, projection, label, trunc, size = null, fit = null }) =>
+  ({ drag: [0, 0], mix: null, edits: [], bends: [], seed, projection, label, trunc, translate: [0, 0], rotate: 0, size, fit });
+
+// A film has one canvas.
+export const withCanvas = (timeline, { size, fit } = timeline.keyframes[0]?.picture ?? {}) =>
+  ({ ...timeline, keyframes: timeline.keyframes.map((each) => ({ ...each, picture: { ...each.picture, size, fit } })) });
 
 function stash() {
   const clean = isSaved();
@@ -95,6 +99,7 @@ export async function start() {
   }
   stash();
   left.forEach((key) => localStorage.removeItem(key));
+  if (left.length) await sync().catch(report); // fills in what an earlier version's page did not know
   keepInStep();
 }
 

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-BANDS = {"bass": (20, 250), "middle": (250, 4000), "treble": (4000, 20_000)}  # in Hz
+from training.inference.video.sound import BANDS
+
 SOURCES = tuple(f"mic {name}" for name in ("level", *BANDS, "onsets"))
 WINDOW = 2048  # samples, which is 43 ms at 48 kHz
 _QUIETEST = 0.01  # of full scale. The gain stops here, so that a silent room's hiss stays low
@@ -18,7 +19,10 @@ class Microphone:
     def __init__(self, rate: int) -> None:
         self.rate, self._taper = rate, np.hanning(WINDOW)
         hertz = np.fft.rfftfreq(WINDOW, 1 / rate)
-        self._bands = np.array([(low <= hertz) & (hertz < high) for low, high in ((20, rate), *BANDS.values())])
+        audible = hertz >= 20  # a cheap microphone adds a constant
+        self._bands = audible & np.array(
+            [(low <= hertz) & (hertz < high) for low, high in ((0, rate), *BANDS.values())]
+        )
         self._window, self._spectrum = np.zeros(WINDOW), np.zeros(len(hertz))
         self._peaks, self._usual_flux, self._onset = np.zeros(len(self._bands)), 0.0, 0.0
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from training.inference.edit.spec import Edit, PictureSpec, Record
 from training.inference.edit.work import FASTEST, Control, LiveSpec, Scene
+from training.inference.options import Fit, Size
 
 MOST_SOURCES = 4096  # a sender may invent addresses without end
 _MOST_FADING = 4  # each costs a pass through the mapping
@@ -24,6 +25,9 @@ class Moment(Record):
     """A frame is a blend of pictures, whose weights add up to 1."""
 
     parts: tuple[Part, ...]
+
+    def on_canvas(self, size: Size | None, fit: Fit | None) -> "Moment":
+        return Moment(tuple(replace(part, picture=replace(part.picture, size=size, fit=fit)) for part in self.parts))
 
 
 @dataclass
@@ -54,9 +58,9 @@ class Performance:
         self._tracks: list[_Track] = []
 
     @property
-    def drag(self) -> tuple[float, float]:
-        """Where the wandering has led."""
-        return self._tracks[-1].drag
+    def picture(self) -> PictureSpec:
+        """Where the wandering has led, without what the controls do to it."""
+        return replace(self._tracks[-1].picture, drag=self._tracks[-1].drag)
 
     def show(self, picture: PictureSpec, snapshot: str, live: LiveSpec, afresh: bool = False) -> None:
         """A slider acts at once. What would be a jump fades in, and another seed also wanders from its own start."""
@@ -95,7 +99,7 @@ class Performance:
             picture = replace(track.picture, drag=track.drag)
             for driven, share in self._driven(picture, values):
                 parts.append(Part(driven, track.snapshot, round(weight * share, 5)))
-        return Moment(tuple(part for part in parts if part.weight))
+        return Moment(tuple(part for part in parts if part.weight)).on_canvas(picture.size, picture.fit)
 
     def _weights(self) -> list[float]:
         weights: list[float] = []
@@ -124,6 +128,10 @@ class Performance:
                 own = next((edit for edit in picture.edits if edit.direction == control.name), Edit(control.name, 0))
                 others = (edit for edit in picture.edits if edit is not own)
                 picture = replace(picture, edits=(*others, replace(own, amount=value)))
+            elif control.bend:
+                still = control.bend.with_amount(control.bend.neutral)
+                rest = (bend for bend in picture.bends if bend.with_amount(bend.neutral) != still)
+                picture = replace(picture, bends=(*rest, still.with_amount(value)))
             elif control.target == "class" and self._classes:
                 position = min(max(value, 0), len(self._classes) - 1)
         if position is None:

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import itertools
 import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -18,8 +18,7 @@ from aiohttp import WSMsgType, web
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.images import to_pillow
-from training.inference.edit.pose import latent_sampler
-from training.inference.edit.work import Recording, Scene, parsed
+from training.inference.edit.work import Recording, Scene, Work, parsed
 from training.studio.drawing import Turns
 from training.studio.jobs import explain
 from training.studio.live import microphone
@@ -141,16 +140,16 @@ class Show:
         """While only output windows attend. A page with controls says what to show, sooner than it is saved."""
         revision, work = self._space.current
         if revision != self._revision and not any(page.has_controls for page in self._pages):
-            latent_sampler(self._studio.networks.first)
             self._revision = revision
             self._performance.show(work.picture, self._studio.networks.offered(work.snapshot), work.live)
 
     def _call_up(self, scene: Scene) -> None:
-        live = replace(self._performance.live, speed=scene.speed)
-        self._performance.show(scene.picture, self._studio.networks.offered(scene.snapshot), live, afresh=True)
+        live, shown = replace(self._performance.live, speed=scene.speed), self._performance.picture
+        picture = replace(scene.picture, size=shown.size, fit=shown.fit)  # the projector keeps its shape
+        self._performance.show(picture, self._studio.networks.offered(scene.snapshot), live, afresh=True)
 
-        def fields(work: Any) -> dict[str, Any]:
-            return {"picture": scene.picture, "snapshot": scene.snapshot, "live": replace(work.live, speed=scene.speed)}
+        def fields(work: Work) -> dict[str, Any]:
+            return {"picture": picture, "snapshot": scene.snapshot, "live": replace(work.live, speed=scene.speed)}
 
         self._meanwhile(asyncio.to_thread(self._space.change, fields))  # the pages' sliders follow
 
@@ -194,7 +193,7 @@ class Show:
             self._stop_recording()
             raise
 
-    def _record(self, write: Any) -> None:
+    def _record(self, write: Callable[[], None]) -> None:
         try:
             write()
         except OSError as error:
@@ -257,7 +256,7 @@ class Show:
                 "signals": {source: signals[source] for source in (*microphone.SOURCES, *wanted) if source in signals},
                 "touched": self._touched,
                 "notice": self._notice,
-                "drag": self._performance.drag,
+                "drag": self._performance.picture.drag,
                 "recording": self._recorder and {"file": self._recorder.path.name, "seconds": self._recorder.seconds},
                 "revision": self._space.current[0],
             }
