@@ -70,8 +70,8 @@ def test_bends_and_a_canvas_reach_the_command_and_the_timeline(plain, visit, tmp
         shows(page, "--bend=shift-x=0.25@2 ")
         control(page, "Channels of bend 1").fill("5, 0-2")
         page.keyboard.press("Enter")
-        control(page, "Fit").select_option("extend")
-        command = shows(page, "--bend=shift-x=0.25@2:0-2,5 --size=64x32 --fit=extend")
+        control(page, "Fit").select_option("crop")
+        command = shows(page, "--bend=shift-x=0.25@2:0-2,5 --size=64x32 --fit=crop")
         expect(control(page, "Channels of bend 1")).to_have_value("0-2,5")
         again = pixels(made_by(command, tmp_path / "again"))
         assert levels_apart(pixels(downloaded(page, page.locator("#download"))), again) <= 1

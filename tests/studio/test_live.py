@@ -134,6 +134,9 @@ def test_recorded_sound_stays_in_step_and_a_crash_leaves_it_readable(tmp_path):
         recorder.add(moment)
         if frame in (3, 4):
             recorder.add_sound(tone(110, 0.1), RATE)
+        elif frame == 5:  # a burst, of which only the first is in time
+            for _ in range(3):
+                recorder.add_sound(tone(110, 0.1), RATE)
         elif frame == 7:  # another microphone
             recorder.pause_sound()
             recorder.add_sound(tone(110, 0.1, rate=44_100), 44_100)
@@ -141,7 +144,7 @@ def test_recorded_sound_stays_in_step_and_a_crash_leaves_it_readable(tmp_path):
     recorder.close()
     with wave.open(str(tmp_path / "take.wav")) as file:
         tenths = np.frombuffer(file.readframes(2 * RATE), "<i2").reshape(10, RATE // 10, 2)
-    assert np.flatnonzero(tenths.any((1, 2))).tolist() == [3, 4, 7]
+    assert np.flatnonzero(tenths.any((1, 2))).tolist() == [3, 4, 5, 7]
     recorder.path.write_bytes(recorder.path.read_bytes()[:-9])
     assert len(list(read_moments(recorder.path))) == 9
 

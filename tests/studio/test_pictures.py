@@ -50,7 +50,7 @@ def test_a_pictures_command_makes_it_again(served, tmp_path):
         seen.append(shown)
 
 
-@pytest.mark.parametrize(("fit", "previewed"), [(None, (8, 16)), ("extend", (16, 32))])
+@pytest.mark.parametrize(("fit", "previewed"), [("crop", (8, 16)), (None, (16, 32))])
 def test_a_canvas_is_previewed_small_and_downloaded_in_full(fit, previewed, plain, tmp_path):
     with serving(plain, tmp_path / "studio") as served:
         spec = {"seed": 2, "size": [200, 100], "fit": fit}

@@ -47,6 +47,7 @@ def test_dropped_pictures_become_a_film(served, context):
     page.get_by_text("Open in the studio").click()
     shows(page, "steadygan generate")
     keep(page, "#add-keyframe", 1, 2)
+    page.fill("#fps", "5")
     page.click("#render")
     assert downloaded(page, page.get_by_text("Download film-001.mp4")).read_bytes()[4:8] == b"ftyp"
     expect(page.locator("video")).to_have_js_property("duration", 4)

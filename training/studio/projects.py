@@ -126,7 +126,7 @@ class Project:
         is_running = self.trainer() is not None  # first, so that the output of one that has ended is whole
         record, output, progress, grid = self._read_record(), _end_of(self._output), self._progress(), self.grid()
         pictures = sorted(self._listed(), key=lambda entry: -entry.stat().st_mtime_ns)
-        error = re.search(r"^Error: .*", output, re.MULTILINE | re.DOTALL)
+        error = re.search(r"^(Error: |Traceback ).*", output, re.MULTILINE | re.DOTALL)
         if is_running:
             state = "stopping" if record["stopped"] else "training"
         elif not record or record["stopped"]:

@@ -100,7 +100,8 @@ def _recorded(space: Workspace, recordings: Iterable[Recording]) -> Iterator[Del
     for recording in recordings:
         if (path := file_within(space.folder, recording.file)).is_file():
             for part in (part for moment in read_moments(path) for part in moment.parts):
-                yield from (part.snapshot, *_used_by(part.picture))
+                yield part.snapshot
+                yield from _used_by(part.picture)
 
 
 def _used_by(picture: PictureSpec) -> Iterator[Deleted]:

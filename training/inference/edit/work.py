@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -21,7 +22,7 @@ T = TypeVar("T")
 FORMAT = 1
 LARGEST_FILE = 1 << 24
 FASTEST = 10  # seeds a second, of a performance's wandering
-_adapter = functools.cache(pydantic.TypeAdapter)  # each takes milliseconds to build
+_adapter: Callable[[Any], Any] = functools.cache(pydantic.TypeAdapter)  # each takes milliseconds to build
 _KEPT = ("format", "seed", "seconds", "easing", "fps")  # written even at their defaults
 
 

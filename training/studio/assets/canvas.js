@@ -20,5 +20,5 @@ function set(size, fit) {
 
 if ($("fit")) {
   $("fit").onchange = () => set(work.picture.size, $("fit").value || null);
-  watch(() => Object.assign($("fit"), { value: work.picture.fit === "extend" ? "extend" : "", disabled: !work.picture.size }));
+  watch(() => Object.assign($("fit"), { value: work.picture.fit === "crop" ? "crop" : "", disabled: !work.picture.size }));
 }

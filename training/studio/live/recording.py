@@ -4,6 +4,7 @@ Both grow as it goes, so a crash loses only the last instant.
 """
 
 import contextlib
+import math
 import wave
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +16,8 @@ from training.inference.edit.work import json_line, parsed
 from training.studio.live.performance import Moment
 
 LONGEST_SECONDS = 3600
-_DRIFT_SECONDS = 1  # sound arrives in bursts when the browser is busy, so only more than this is corrected
+# Seconds by which the sound may be out of step. It arrives late when the browser is busy, and then catches up.
+_MOST_BEHIND, _MOST_AHEAD = 1, 0.06
 
 
 def sound_of(moments: Path) -> Path:
@@ -39,18 +41,19 @@ class Recorder:
         self._files = contextlib.ExitStack()
         self._moments = self._files.enter_context(path.open("xb", buffering=0))
         self._sound: wave.Wave_write | None = None
-        self._is_hearing = False
+        self._is_hearing, self._last_line = False, b""
 
     @property
     def seconds(self) -> float:
         return self._frames / self.fps
 
     def add(self, moment: Moment) -> None:
-        self._moments.write(json_line(moment).encode())
+        self._last_line = json_line(moment).encode()
+        self._moments.write(self._last_line)
         self._frames += 1
 
-    def add_sound(self, block: np.ndarray, rate: int) -> None:
-        """block: int16 [N, 2], which ends now."""
+    def add_sound(self, block: np.ndarray, rate: int, late: float = 0.0) -> None:
+        """block: int16 [N, 2], which ends now. That is `late` seconds after the end of the last frame."""
         if self._sound is None:
             file = self._files.enter_context(sound_of(self.path).open("xb"))
             self._sound = self._files.enter_context(wave.open(file, "wb"))  # noqa: SIM115
@@ -58,10 +61,10 @@ class Recorder:
         if rate != (own := self._sound.getframerate()):  # another device has taken over
             times = np.arange(round(len(block) * own / rate)) * rate / own
             block = np.stack([np.interp(times, np.arange(len(block)), side) for side in block.T], 1).astype("<i2")
-        behind = self.seconds - (self._sound.tell() + len(block)) / own
-        if behind > (_DRIFT_SECONDS if self._is_hearing else 0):
+        behind = self.seconds + late - (self._sound.tell() + len(block)) / own
+        if behind > (_MOST_BEHIND if self._is_hearing else 0):
             self._add_silence(self._sound, behind)
-        if behind > -_DRIFT_SECONDS:
+        if behind > -_MOST_AHEAD:
             self._sound.writeframes(block.tobytes())
         self._is_hearing = True
 
@@ -71,7 +74,10 @@ class Recorder:
     def close(self) -> None:
         with self._files:
             if self._sound:
-                self._add_silence(self._sound, self.seconds - self._sound.tell() / self._sound.getframerate())
+                heard = self._sound.tell() / self._sound.getframerate()
+                missing = max(math.ceil(heard * self.fps) - self._frames, 0)  # so that both end together
+                self._moments.write(self._last_line * missing)
+                self._add_silence(self._sound, self.seconds + missing / self.fps - heard)
 
     @staticmethod
     def _add_silence(sound: wave.Wave_write, seconds: float) -> None:

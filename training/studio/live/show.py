@@ -65,6 +65,7 @@ class Show:
         self._errands: set[asyncio.Task[None]] = set()
         self._moments: asyncio.Queue[Moment] = asyncio.Queue(1)
         self._frame: bytes | None = None
+        self._due = 0.0  # when the next moment is
         self._revision = -1  # of the work, when it was last followed
         self._microphone: tuple[_Page, microphone.Microphone] | None = None
         self._recorder: Recorder | None = None
@@ -182,7 +183,7 @@ class Show:
         for source, value in heard.signals(block).items():
             self.hear(source, value)
         if self._recorder:
-            self._record(partial(self._recorder.add_sound, block, heard.rate))
+            self._record(partial(self._recorder.add_sound, block, heard.rate, time.monotonic() - self._due))
 
     async def _start_recording(self) -> None:
         entry = Recording(f"{self._space.unused('recording')}.jsonl", self._performance.live.fps)
@@ -206,7 +207,7 @@ class Show:
             self._record(recorder.close)
 
     async def _keep_time(self) -> None:
-        due = time.monotonic()
+        self._due = time.monotonic()
         while True:
             seconds = 1 / (self._recorder or self._performance.live).fps
             moment = self._performance.step(seconds)
@@ -215,8 +216,8 @@ class Show:
             self._moments.put_nowait(moment)
             if recorder := self._recorder:
                 self._add_to(recorder, moment)
-            due = due + seconds if time.monotonic() - due < _LONGEST_STALL else time.monotonic()
-            await asyncio.sleep(due - time.monotonic())
+            self._due = self._due + seconds if time.monotonic() - self._due < _LONGEST_STALL else time.monotonic()
+            await asyncio.sleep(self._due - time.monotonic())
 
     def _add_to(self, recorder: Recorder, moment: Moment) -> None:
         for snapshot in {part.snapshot for part in moment.parts} - self._recorded_snapshots:
