@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from tests.docs.reader import follow
+from tests.docs.reader import follow, write_photographs
 from tests.support import REFERENCE, ROOT, largest_difference, make_zip, read_lines, state_of, tensors_of
 from training.inference.load import read_network
 
@@ -63,3 +63,17 @@ def test_trying_a_new_loss():
     assert largest_difference(plain, penalised) > 1e-6
     page = Path("comparison.html").read_text(encoding="utf-8")
     assert all(word in page for word in ("other-seed", "Consistency penalty", "cas20"))
+
+
+@pytest.mark.slow
+def test_from_a_folder_to_a_print_and_a_film():
+    ffmpeg = pytest.importorskip("imageio_ffmpeg")
+    write_photographs(Path("photos"))
+    smaller = {"--time=1h": "--time=10s --kimg=0.064 --device=cpu", "--w-frames=90": "--w-frames=1"}
+    follow(TUTORIALS / "print-and-film.md", smaller)
+    assert len(list(Path("sheet").glob("seed*.png"))) == 24 and Path("sheet/grid.png").exists()
+    with Image.open("print/seed0007.png") as picture:
+        assert picture.size == (1920, 1080)
+        assert picture.width / picture.info["dpi"][0] == pytest.approx(12.8, abs=0.01)
+    film, *frames = ffmpeg.read_frames("film.mp4")
+    assert (film["size"], film["fps"], len(frames)) == ((1920, 1080), 30, 4)
