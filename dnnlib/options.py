@@ -89,8 +89,13 @@ class Declared(NamedTuple):
         return ",".join(str(value).removesuffix(".0") for value in values)
 
 
-@functools.cache
 def declared(options_class: type) -> dict[str, Declared]:
+    """Its fields, by name."""
+    return _declared(options_class)
+
+
+@functools.cache
+def _declared(options_class: Any) -> dict[str, Declared]:
     hints = typing.get_type_hints(options_class, include_extras=True)
     return {
         field.name: Declared(field.name, hints[field.name], *unwrapped(hints[field.name]), field.default)

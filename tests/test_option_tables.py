@@ -1,6 +1,7 @@
 """The docs' tables of flags follow from the declarations. `python -m tests.test_option_tables` rewrites them.
 
-A table stands between `<!-- options: module.Class -->` and `<!-- end -->`. Names of fields after the class choose rows.
+A table stands between `<!-- options: module.Class -->` and `<!-- end -->`. Names of fields after the class choose rows,
+and the word `rest` chooses those that no other table names, so that a new option needs no edit here.
 """
 
 import dataclasses
@@ -38,13 +39,17 @@ def table(fields):
     return "\n".join(["", head, "|---|---|---|---|", *body, "", ""])
 
 
-def with_tables(text):
-    def written(match):
-        fields = declared(pkgutil.resolve_name(match[2]))
-        chosen = [fields[name] for name in match[3].split()] or [each for each in fields.values() if each.option.help]
-        return match[1] + table(chosen) + match[4]
+def chosen_fields(match):
+    fields, names = declared(pkgutil.resolve_name(match[2])), match[3].split()
+    if names not in ([], ["rest"]):
+        return [fields[name] for name in names]
+    others = [other for page in PAGES if names for other in TABLE.finditer(page.read_text("utf-8"))]
+    shown = {field.option for other in others if other[3] not in ("", " rest") for field in chosen_fields(other)}
+    return [field for field in fields.values() if field.option.help and field.option not in shown]
 
-    return TABLE.sub(written, text)
+
+def with_tables(text):
+    return TABLE.sub(lambda match: match[1] + table(chosen_fields(match)) + match[4], text)
 
 
 @pytest.mark.parametrize(

@@ -84,7 +84,6 @@ def on_canvas(picture: np.ndarray, size: tuple[int, int] | None) -> np.ndarray:
     widened = weighted.resize((size[0], height), lanczos, (left, 0, width - left, height))
     for rows in groups_of(range(size[1]), max(STRIP_PIXELS // size[0], 1)):  # at once, it would take three copies
         box = 0, top + scale * rows.start, size[0], min(top + scale * rows.stop, height)
-        canvas[rows.start : rows.stop] = np.atleast_3d(
-            widened.resize((size[0], len(rows)), lanczos, box).convert(image.mode)
-        )
+        strip = widened.resize((size[0], len(rows)), lanczos, box).convert(image.mode)
+        canvas[rows.start : rows.stop] = np.atleast_3d(np.asarray(strip))
     return canvas

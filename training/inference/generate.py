@@ -23,7 +23,7 @@ from training.inference.outputs import check_outputs, is_marked
 from training.inference.picture_options import GenerateOptions
 from training.inference.realism import best_seeds
 from training.inference.sampling import MOST_PIXELS, batches, sampling_options, to_canvas, to_pixels
-from training.networks.interfaces import SamplingOptions, StyleSampler
+from training.networks.interfaces import Sampler, SamplingOptions, StyleSampler
 
 GRID_FILE = "grid.png"
 PNG_THREADS = 4  # they mostly wait for the disk
@@ -55,12 +55,15 @@ def square_columns(cells: int) -> int:
 
 def generate(network: str, options: GenerateOptions) -> Sequence[int]:
     """Writes `seed0007.png` and so on, or `proj00.png` for a file of styles, and gives the numbers in those names."""
+    G: Sampler
+    numbers: Sequence[int]
     if options.projected_w:
-        G = styled = load_generator(network, options.device, "--projected-w")
-        ws = read_styles(options.projected_w, styled)
+        G = load_generator(network, options.device, "--projected-w")
+        ws = read_styles(options.projected_w, G)
+        numbers, pattern = range(len(ws)), "proj{:02d}.png"
     else:
         G, ws = load_sampler(network, options.device, "`generate`"), None
-    numbers, pattern = (options.seeds or (), "seed{:04d}.png") if ws is None else (range(len(ws)), "proj{:02d}.png")
+        numbers, pattern = options.seeds or (), "seed{:04d}.png"
     moves = options.noise_mode, options.translate, options.rotate
     sampling = sampling_options(G, options.size, options.steps, options.truncation, *moves, options.fit)
     check_bends(G, options.bends)
