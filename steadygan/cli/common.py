@@ -100,10 +100,6 @@ def stacked(*options: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return decorate
 
 
-def expanded(_ctx: click.Context, _param: click.Parameter, path: str | None) -> Path | None:
-    return None if path is None else user_path(path)
-
-
 def flags(options_class: type, into: str | None = None) -> Callable[[Any], Any]:
     """A flag for each field that has help.
 
@@ -131,8 +127,10 @@ def _flag(field: Declared) -> Callable[[Any], Any]:
         usual = "|".join(map(str, typing.get_args(field.kind)))
     else:
         usual = {int: "INT", float: "FLOAT", Path: "FILE"}.get(field.kind, "TEXT")
-    form: dict[str, Any] = {"metavar": option.metavar or usual, "multiple": option.repeatable}
-    if field.kind is bool and not option.metavar:
+    form: dict[str, Any] = {"metavar": option.metavar or usual}
+    if option.repeatable:  # None where it is not given, like any other
+        form |= {"multiple": True, "callback": lambda _ctx, _param, texts: texts or None}
+    elif field.kind is bool and not option.metavar:
         form = {"is_flag": True, "default": None}
     elif option.metavar == "[BOOL]":  # takes a value as NVIDIA's flags do, and stands alone too
         form |= {"is_flag": False, "flag_value": "1"}
@@ -142,12 +140,12 @@ def _flag(field: Declared) -> Callable[[Any], Any]:
     )
 
 
-def _plugin(ctx: click.Context, param: click.Parameter, text: str | None) -> None:
-    if path := expanded(ctx, param, text):
+def _plugin(_ctx: click.Context, _param: click.Parameter, text: str | None) -> None:
+    if text is not None:
         from training.recipes.plugins import load_plugin
 
         try:
-            load_plugin(path)
+            load_plugin(user_path(text))
         except SteadyGANError as error:
             raise click.BadParameter(str(error)) from None
 
@@ -160,10 +158,4 @@ network_option = stacked(
         help="A run folder, RUN:best, a snapshot, an export, another trainer's file, or one of `steadygan networks`.",
     ),
     click.option("--plugin", metavar="FILE", callback=_plugin, expose_value=False, help="If the network needs one."),
-)
-device_option = click.option(
-    "--device",
-    type=click.Choice(["auto", "cpu", "cuda", "mps"], case_sensitive=False),
-    default="auto",
-    help="Where to compute. [auto]",
 )

@@ -37,8 +37,3 @@ def command(**options: Any) -> None:
     ending = train(options, started=started)
     if ending.signal:
         sys.exit(128 + ending.signal)
-
-
-for parameter in command.params:  # like any other flag, a repeatable one is None where it is not given
-    if parameter.multiple:
-        parameter.callback = lambda _context, _parameter, values: values or None

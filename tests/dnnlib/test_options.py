@@ -46,7 +46,7 @@ def test_flags_and_arguments_give_the_same_options():
 
 def test_a_command_may_take_the_text_of_only_what_was_given():
     given = {name: text for name, text in run("--output=a", "--count=auto", into=None)[1].items() if text is not None}
-    assert given == {"output": "a", "count": "auto", "words": ()}
+    assert given == {"output": "a", "count": "auto"}
 
 
 def test_help_shows_defaults_and_choices():

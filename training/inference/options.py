@@ -39,9 +39,9 @@ def _some(values: tuple[Any, ...]) -> tuple[Any, ...]:
 NOT_EMPTY = AfterValidator(_some)
 
 
-def numbers(help: str = "", **more: Any) -> Option:
+def numbers(help: str, most: int = MOST_SEEDS, **more: Any) -> Option:
     """For a list of seeds, or of styles."""
-    return Option(help, low=0, high=LARGEST_SEED, parse=number_list, metavar="LIST", **{"most": MOST_SEEDS} | more)
+    return Option(help, low=0, high=LARGEST_SEED, parse=number_list, metavar="LIST", most=most, **more)
 
 
 def pair(example: str) -> BeforeValidator:
