@@ -140,8 +140,7 @@ def checked(name: str, value: Any, annotation: Any) -> Any:
     """A Python argument, which must have the annotated type. Any iterable will do for a list, and NumPy's numbers."""
     try:
         if unwrapped(annotation)[1].repeatable:  # it takes what its flag does, or a list of that
-            texts = value if isinstance(value, list | tuple) else [value]
-            return _adapter(annotation).validate_python(_from_text([_as_text(text) for text in texts], annotation))
+            return _adapter(annotation).validate_python(_from_text(_texts(value), annotation))
         return _adapter(annotation).validate_python(_from_python(value, annotation), strict=True)
     except ValueError as error:
         raise BadArgumentError(f"{name} {explained(error)[1]}.") from None
@@ -223,6 +222,14 @@ def _from_python(value: Any, annotation: Any) -> Any:
     if typing.get_origin(kind) is tuple and isinstance(value := _plain(value), Iterable) and not isinstance(value, str):
         return tuple(map(_plain, _at_most(option.most, value)))
     return value if kind is Any else _plain(value)
+
+
+def _texts(value: Any) -> list[str]:
+    is_list = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+    texts = _at_most(LONGEST_TEXT, value) if is_list else [value]
+    if not all(isinstance(text, str | os.PathLike) for text in texts):
+        raise ValueError(f"must be text or a path, or a list of them; not {shown(value)}")
+    return [os.fspath(text) for text in texts]
 
 
 def _plain(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 from tests.inference.networks import (
     CONDITIONAL_PICKLE,
@@ -19,6 +20,7 @@ from tests.inference.networks import (
 from tests.support import REFERENCE
 from training.data.shape import DataShape
 from training.engine.folder import snapshots_in
+from training.networks.stylegan2.generator import Generator
 
 STYLEGAN3 = "(StyleGAN3)"
 
@@ -110,6 +112,13 @@ def test_a_class_that_had_no_pictures_is_not_drawn(tmp_path, monkeypatch):
     assert "2 frames" in succeed("video", network, "--seeds=0", "--classes=0-2", "--w-frames=1", "--output=a.gif")
     succeed("directions", network, "--output=d.npz", "--count=1")
     assert levels_apart(pixels("d.png")[-16:, -64:-48], generated(network[10:], tmp_path, [0], "--class=1")[0]) <= 1
+
+
+def test_values_that_are_no_numbers_are_not_saved_as_black(networks, tmp_path, monkeypatch):
+    monkeypatch.setattr(Generator, "map", lambda G, z, *_: torch.full((len(z), G.num_ws, G.w_dim), torch.nan))
+    for line in (["generate", f"--outdir={tmp_path}"], ["video", f"--output={tmp_path / 'a.gif'}"]):
+        assert "no numbers" in refusal(*line, f"--network={networks['rgb']}", "--seeds=0")
+    assert names_in(tmp_path) == []
 
 
 def test_a_run_folder_means_its_newest_snapshot(short_run, tmp_path):

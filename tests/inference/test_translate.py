@@ -84,7 +84,8 @@ def test_pairs_give_their_source_half_and_the_seed_sets_the_dropout(runs, tmp_pa
     half = translated(runs["pix2pix"], tmp_path / "half", tmp_path / "1")["x.png"]
     assert np.array_equal(translated(runs["pix2pix"], tmp_path / "pair", tmp_path / "2", "--pairs")["x.png"], half)
     assert not np.array_equal(translated(runs["pix2pix"], tmp_path / "half", tmp_path / "3", "--seed=1")["x.png"], half)
-    assert "add --pairs" in attempt(runs["pix2pix"], tmp_path / "pair", tmp_path / "4").output
+    assert "add --pairs" in refusal(runs["pix2pix"], tmp_path / "pair", tmp_path / "4")
+    assert translated(runs["pix2pix"], tmp_path / "pair", tmp_path / "4", "--pairs=0")["x.png"].shape[1] == 32
     assert "33 pixels wide" in refusal(runs["pix2pix"], tmp_path / "odd.png", tmp_path / "5", "--pairs")
 
 

@@ -303,6 +303,7 @@ def test_flags_that_do_not_go_together_are_named(networks, flags, message, tmp_p
         ("snapshot", {"seeds": [0], "grid": "2x2"}, "two numbers"),
         ("snapshot", {"seeds": [0], "easing": "fast"}, "one of spline, linear, smooth"),
         ("snapshot", {"seeds": [0], "force": "no"}, "true or false"),
+        ("snapshot", {"seeds": [0], "edit": "a=1", "directions": {"a": torch.ones(8)}}, "must be text or a path"),
         ("snapshot", {"seeds": [0], "sound": 3}, "must be a path"),
         ("snapshot", {"keyframes": torch.zeros(2, 3)}, r"shape \[N, 6, 8\]"),
         ("snapshot", {"keyframes": torch.full((2, 6, 8), torch.nan)}, "finite"),

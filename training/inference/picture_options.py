@@ -138,7 +138,10 @@ class TranslationOptions:
     direction: Annotated[
         Literal["a2b", "b2a"] | None, Option("CycleGAN: `a2b` is from --data to --data-b.", default="a2b")
     ] = None
-    pairs: Annotated[bool, Option("pix2pix: the pictures are side-by-side pairs; take their source halves.")] = False
+    pairs: Annotated[
+        bool | None,
+        Option("pix2pix: the pictures are side-by-side pairs; take the half that was the source.", metavar="[BOOL]"),
+    ] = None
     short_side: Annotated[
         int | None,
         Option(

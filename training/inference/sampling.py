@@ -93,6 +93,8 @@ def to_images(pictures: np.ndarray, device: torch.device) -> Tensor:
 
 def to_canvas(images: Tensor, size: tuple[int, int] | None) -> Iterator[np.ndarray]:
     """As `to_pixels`, and then at that size. One at a time, since a canvas may be far larger than what was drawn."""
+    if images.sum().isnan():  # they would be saved as black
+        raise SteadyGANError("The network draws values that are no numbers. Try an earlier snapshot.")
     return (on_canvas(picture, size) for picture in to_pixels(images))
 
 

@@ -12,7 +12,6 @@ from tqdm import tqdm
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.images import save_png, to_pillow
-from dnnlib.log import warn
 from dnnlib.memory import is_out_of_memory
 from training.data import formats
 from training.data.containers import Folder
@@ -114,10 +113,12 @@ def _announce(G: Translator, options: TranslationOptions, headers: dict[Path, He
         shorter = min(header.width // 2 if options.pairs else header.width, header.height)
         return [] if options.short_side in (None, shorter) else [f"resized to a shorter side of {options.short_side}"]
 
-    announce_changes(headers, G.shape.channels, of_geometry)
     sizes = {(header.width, header.height) for header in headers.values()}
-    if G.source_half and not options.pairs and (2 * G.shape.width, G.shape.height) in sizes:
-        warn("some pictures have the size of this network's pairs. For pairs, add --pairs.")
+    if G.source_half and options.pairs is None and (2 * G.shape.width, G.shape.height) in sizes:
+        raise SteadyGANError(
+            "Some pictures have the size of this network's pairs. If they are pairs, add --pairs; if not, --pairs=0."
+        )
+    announce_changes(headers, G.shape.channels, of_geometry)
 
 
 @torch.no_grad()
