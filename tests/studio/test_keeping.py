@@ -137,14 +137,18 @@ def holds(new, old):
     return new == old
 
 
-def test_work_of_an_earlier_release_opens_whole(tmp_path):
+@pytest.mark.parametrize("has_moved", [True, False])
+def test_work_of_an_earlier_release_opens_whole(has_moved, tmp_path):
     folder = shutil.copytree(RELEASED / "work", tmp_path / "work")
     old = json.loads((folder / "studio.json").read_text(encoding="utf-8"))
+    if not has_moved:
+        (folder / "studio.json").write_text(json.dumps(old | {"network": str(RELEASED / "network.safetensors")}))
     with serving(RELEASED / "network.safetensors", folder) as served:
         served.save()
+        assert len(list(folder.glob("generator-*"))) == (not has_moved)  # moved, these may be other weights
         assert holds(served.saved(), old | {"network": str(RELEASED / "network.safetensors")})
         assert len(served.sync()["directions"]) == 9
         assert {served.ask(f"files/{name}").status for name in ("film-001.gif", "photo-001.png")} == {200}
-        # The other favourite is truncated, which has since been corrected to aim at its class's own mean.
-        shown, _ = served.picture(**old["favourites"][1]["picture"])
-        assert levels_apart(shown, pixels(RELEASED / "favourite-1.png")) <= 1
+        for index, favourite in enumerate(served.saved()["favourites"]):
+            shown, _ = served.picture(favourite.get("snapshot"), **favourite["picture"])
+            assert levels_apart(shown, pixels(RELEASED / f"favourite-{index}.png")) <= 1

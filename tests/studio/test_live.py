@@ -121,7 +121,7 @@ def test_osc_values_buttons_and_bundles():
 
 
 def test_a_malformed_osc_packet_gets_a_message():
-    packets = [b"", b"hello", b"/\xff\xfe\0", b"/a\0\0,i\0\0\1", osc("/a", math.nan), osc("/a", "text")]
+    packets = [b"", b"hello", b"/\xff\xfe\0", b"/a\0\0,i\0\0\1", osc("/a", math.nan), osc("/a", "text"), osc("/a\n")]
     packets += [BUNDLE[:11], BUNDLE + (-4).to_bytes(4, signed=True), BUNDLE + bytes(4), osc("/" + "a" * 999, 1)]
     for packet in packets:
         signals, notices = received(packet)

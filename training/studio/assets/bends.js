@@ -49,7 +49,10 @@ function bendNode(bend, index) {
 }
 
 if ($("bends")) {
-  $("add-bend").onclick = () => setAll([...work.picture.bends, { kind: "turn", amount: 0, layer: Math.min(1, network.layers.length - 1), channels: null }]);
+  $("add-bend").onclick = () => {
+    setAll([...work.picture.bends, { kind: "turn", amount: 0, layer: Math.min(1, network.layers.length - 1), channels: null }]);
+    $("bends").lastChild.scrollIntoView({ block: "nearest" });
+  };
   watch(() => {
     const { bends } = work.picture;
     fill($("bends"), bends.map(({ amount, ...rest }) => rest), () => bends.map(bendNode));

@@ -4,6 +4,9 @@ export const $ = (id) => document.getElementById(id);
 export const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 export const range = (start, end) => Array.from({ length: end - start }, (_, index) => start + index);
 
+// As the studio takes a name: one line, of at most 200 characters.
+export const asName = (text) => [...text.replace(/[\0-\x1f]/g, " ")].slice(-200).join("");
+
 export function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
   node.append(...children.filter(Boolean));

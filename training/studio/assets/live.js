@@ -1,7 +1,7 @@
 // A performance: its connection, its devices, its scenes and its recordings.
 
 import { openMicrophone, openMidi } from "./devices.js";
-import { $, button, element, fill, onNumber, same, setValue, tabs } from "./dom.js";
+import { $, asName, button, element, fill, onNumber, same, setValue, tabs } from "./dom.js";
 import { connect } from "./link.js";
 import { MICROPHONE, setLive, showSignals, stopLearning } from "./mapping.js";
 import { call, connection, dismiss, network, report } from "./server.js";
@@ -120,7 +120,7 @@ $("new-scene").onsubmit = (event) => {
   event.preventDefault();
   const { scenes, speed } = work.live;
   const isFree = (name) => !scenes.some((scene) => scene.name === name);
-  let name = $("scene-name").value.trim();
+  let name = asName($("scene-name").value).trim();
   for (let number = scenes.length + 1; !name; number++) if (isFree(`Scene ${number}`)) name = `Scene ${number}`;
   if (!isFree(name)) return report(new Error(`There is a scene named ${name} already. Choose another name, or remove that one.`));
   setLive({ scenes: [...scenes, { name, picture: pictureNow(), speed, snapshot: snapshotFor() }] });

@@ -1,7 +1,7 @@
 // Photographs, and their projections.
 
 import { openTab } from "./browse.js";
-import { $, element, fill } from "./dom.js";
+import { $, asName, element, fill } from "./dom.js";
 import { followJobs } from "./jobs.js";
 import { call, connection, dismiss, network, pngAddress, withQuery } from "./server.js";
 import { chosenTile } from "./thumbnails.js";
@@ -19,7 +19,7 @@ async function project(file) {
   // A folder, or a file that has gone, would look like a lost connection.
   const content = await file.arrayBuffer().catch(() => Promise.reject(new Error(`Cannot read ${file.name} as a file.`)));
   const asked = {
-    name: [...file.name.replace(/[\0-\x1f]/g, " ")].slice(-200).join(""),
+    name: asName(file.name),
     steps: $("steps").valueAsNumber,
     space: $("space").value,
     label: work.picture.label,

@@ -1,6 +1,6 @@
 // Dropping pictures, and starting, watching and stopping a run.
 
-import { $, button, copy, element, fill } from "./dom.js";
+import { $, asName, button, copy, element, fill } from "./dom.js";
 import { call, callForJson, dismiss, network as about, report, withQuery } from "./server.js";
 
 const STATES = {
@@ -64,7 +64,7 @@ function pictureNode(name) {
 }
 
 async function addOne(file, into) {
-  const name = [...file.name.replace(/[\0-\x1f]/g, " ")].slice(-200).join("");
+  const name = asName(file.name);
   if (file.size > about.largestUpload) throw new Error(`${name}: ${about.tooLarge}`);
   const content = await file.arrayBuffer().catch(() => Promise.reject(new Error(`Cannot read ${name} as a file.`)));
   const { isNew } = await callForJson(withQuery("add", { project: into, name }), new Blob([content]));

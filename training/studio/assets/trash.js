@@ -39,6 +39,7 @@ export function deleteButton(kind, name, before = () => {}) {
   return button("×", `Delete ${title}`, onclick, { className: "delete" });
 }
 
+$("trash").ontoggle = () => $("trash").scrollIntoView({ block: "nearest" });
 $("empty-trash").onclick = async () => {
   dismiss();
   $("deleted").hidden = true;

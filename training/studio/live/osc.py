@@ -2,13 +2,14 @@
 
 import asyncio
 import math
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from pythonosc.osc_bundle import OscBundle
 from pythonosc.osc_message import OscMessage, ParseError
 
-LONGEST_ADDRESS = 180
+_ADDRESS = re.compile(r"/[^\x00-\x1f]{0,180}")  # so that it can be a control's source
 _MOST_VALUES = 16  # of one message
 _BUNDLE_HEAD = 16  # its mark and its time
 
@@ -43,7 +44,7 @@ def _messages(packet: bytes) -> Iterator[OscMessage]:
     """Bundles are opened here, since python-osc never ends on one that gives a negative size."""
     if not OscBundle.dgram_is_bundle(packet):
         message = OscMessage(packet)
-        if not message.address.startswith("/") or len(message.address) > LONGEST_ADDRESS:
+        if not _ADDRESS.fullmatch(message.address):
             raise ValueError("no address")
         yield message
         return
