@@ -33,7 +33,7 @@ def table(fields):
     rows = [["Flag", "Values", "Default", "Meaning"]]
     for field in fields:
         default = "required" if field.default is dataclasses.MISSING else field.default_text
-        meaning = re.sub(r"(?<![`\w])--[a-z][\w=-]*\w", r"`\g<0>`", field.option.help)
+        meaning = re.sub(r"(`[^`]*`)|--[a-z][\w=-]*\w", lambda code: code[1] or f"`{code[0]}`", field.option.help)
         rows.append([f"`{field.flag}`", values_of(field), default, meaning + " Repeatable." * field.option.repeatable])
     head, *body = ("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows)
     return "\n".join(["", head, "|---|---|---|---|", *body, "", ""])

@@ -13,6 +13,7 @@ from dnnlib.options import Option, shown
 LARGEST_SEED = 2**32 - 1  # NumPy's legacy generator takes no more
 MOST_SEEDS = 10_000_000
 LARGEST_SIDE = 8192  # of a canvas, but for networks that draw at any size
+MOST_STYLES = 1024
 LONGEST_NAME = 200
 
 
@@ -40,8 +41,13 @@ NOT_EMPTY = AfterValidator(_some)
 
 
 def numbers(help: str, most: int = MOST_SEEDS, **more: Any) -> Option:
-    """For a list of seeds, or of styles."""
+    """For a list of seeds."""
     return Option(help, low=0, high=LARGEST_SEED, parse=number_list, metavar="LIST", most=most, **more)
+
+
+def style_numbers(help: str, default: str = "") -> Option:
+    """For a list of styles, whose range is the network's."""
+    return Option(help, most=MOST_STYLES, default=default, parse=number_list, metavar="STYLES")
 
 
 def pair(example: str) -> BeforeValidator:

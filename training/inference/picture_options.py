@@ -22,6 +22,7 @@ from training.inference.options import (
     Seeds,
     Truncation,
     numbers,
+    style_numbers,
 )
 
 MOST_CANDIDATES = 1_000_000  # that --best-of scores, over all seeds
@@ -81,7 +82,7 @@ class MixOptions:
     cols: Annotated[Numbers, numbers("A seed for each column.")]
     styles: Annotated[
         Numbers | None,
-        numbers("The styles that come from the column's seed.", default="0-6; below 256 pixels, the first half"),
+        style_numbers("The styles that come from the column's seed.", default="0-6; below 256 pixels, the first half"),
     ] = None
     outdir: Outdir
     force: Force = False
@@ -100,7 +101,7 @@ class DirectionSearch:
     count: Annotated[int | None, Option("How many, the strongest first.", low=1, default=str(DIRECTIONS))] = None
     styles: Annotated[
         Numbers | None,
-        numbers("The directions move only these styles, and `sefa` reads only their layers.", default="all"),
+        style_numbers("The directions move only these styles, and `sefa` reads only their layers.", default="all"),
     ] = None
 
 
@@ -112,7 +113,7 @@ class DirectionOptions(DirectionSearch):
     end: Annotated[Numbers | None, numbers("Seeds that have the feature.", flag="--to", most=MOST_EXAMPLES)] = None
     name: Annotated[
         Name | None,
-        Option("What `generate --edit` calls them.", default="the method; for two sets of seeds, the output's name"),
+        Option("What --edit calls them.", default="the method; for two sets of seeds, the output's name"),
     ] = None
     output: Annotated[Path, Option("An `.npz` file. The sheet goes beside it.")]
     force: Force = False

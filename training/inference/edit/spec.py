@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal
 
 from dnnlib.options import Option, shown
-from training.inference.options import MOVE, Fit, Seed, Shift, Size, Truncation, number_list
+from training.inference.options import MOST_STYLES, MOVE, Fit, Seed, Shift, Size, Truncation, number_list
 
-Styles = Annotated[tuple[int, ...], Option(most=1024)]
+Styles = Annotated[tuple[int, ...], Option(most=MOST_STYLES)]
 Translation = Annotated[
     Shift, Option("StyleGAN3: move the picture right and down, in widths and heights.", metavar="X,Y", **MOVE)
 ]

@@ -27,6 +27,7 @@ from training.inference.options import (
     numbers,
     pair,
     split_at,
+    style_numbers,
 )
 
 W_FRAMES, ORBIT_FRAMES, FPS, TIMELAPSE_FPS, EASING = 120, 480, 60, 10, "spline"
@@ -151,9 +152,9 @@ class FilmOptions(Sampling, _Motion):
         Literal["loudness", "onsets"] | None,
         Option("What in the sound drives the speed, and any --sweep.", default="loudness"),
     ] = None
-    bass: Annotated[Numbers | None, numbers("The styles that move to the sound below 250 Hz, as in 0-3.")] = None
-    middle: Annotated[Numbers | None, numbers("The styles that move to the sound from 250 to 4,000 Hz.")] = None
-    treble: Annotated[Numbers | None, numbers("The styles that move to the sound above 4,000 Hz.")] = None
+    bass: Annotated[Numbers | None, style_numbers("The styles that move to the sound below 250 Hz, as in 0-3.")] = None
+    middle: Annotated[Numbers | None, style_numbers("The styles that move to the sound from 250 to 4,000 Hz.")] = None
+    treble: Annotated[Numbers | None, style_numbers("The styles that move to the sound above 4,000 Hz.")] = None
     directions: DirectionFiles = ()
     edit: Annotated[
         tuple[DrivenEdit, ...],
