@@ -8,28 +8,12 @@ from PIL import Image
 import steadygan
 from dnnlib.images import save_png, tile
 from tests.recipes.cases import all_cases
-from tests.support import cli, run, tensors_of
+from tests.support import cli, tensors_of
 from training.data.shape import DataShape
 from training.inference.load import load_sampler, read_network, trained_of
 from training.inference.video import timelapse, walk
 
 CASES = {case.cfg: case for case in all_cases()}
-
-
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    """A preset's tiny run, made on first use."""
-    folders = {}
-
-    def of(cfg):
-        if cfg not in folders:
-            for module in CASES[cfg].needs:
-                pytest.importorskip(module)
-            place = tmp_path_factory.mktemp(cfg)
-            folders[cfg] = run(**CASES[cfg].flags(CASES[cfg].data(place), place, precision="fp32"))
-        return folders[cfg]
-
-    return of
 
 
 @pytest.fixture
@@ -172,6 +156,18 @@ def test_every_recipes_export_holds_the_same_network(trained, tmp_path, cfg):
         for source in (trained(cfg), tmp_path / "G.safetensors")
     )
     torch.testing.assert_close(alone, whole, rtol=0, atol=0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cfg", ["quick", "pggan", "r3gan", "fastgan", "ddpm", "stylegan3-t"])
+def test_every_kind_of_network_fills_any_canvas(trained, tmp_path, cfg):
+    network = trained(cfg)
+    flags = ["--seeds=0,1", "--size=37x21", *["--class=1"] * bool(read_network(network)[1].model.shape.label_dim)]
+    plain = generated(network, tmp_path, *flags)
+    assert plain.shape[:3] == (2, 21, 37)
+    if cfg != "ddpm":
+        bent = generated(network, tmp_path, *flags, "--bend=turn=90@0", "--bend=invert=1@1")
+        assert bent.shape == plain.shape and not np.array_equal(bent, plain)
 
 
 @pytest.mark.slow
