@@ -93,7 +93,7 @@ def test_the_same_command_finishes_a_second_day_that_was_cut_short(machine, run,
 
     # As after a kill between the last snapshot and the end.
     (run / "log.txt").write_text((run / "log.txt").read_text().rpartition("Finished")[0])
-    assert "the run is finished" in train(f"--resume={run}", "--time=40s")
+    assert "Finished 0.028 kimg" in train(f"--resume={run}", "--time=40s")
     assert "Timing" in train(f"--resume={run}", "--time=40s", "-n")
 
 

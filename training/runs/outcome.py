@@ -30,7 +30,10 @@ def has_ended(folder: Path, images: int) -> bool:
 
 
 def closing_lines(plan: Plan, recipe: Recipe, folder: Path) -> list[str]:
-    if best := Ranking(folder).winner():
+    best = None
+    with contextlib.suppress(OSError):  # the run has warned of it
+        best = Ranking(folder).winner()
+    if best:
         choice = f"The best snapshot is {best.snapshot.name}: {best} ({best.direction})."
     else:
         choice = f"The run has no scores, so its newest snapshot stands for it: {snapshots_in(folder)[-1].name}."

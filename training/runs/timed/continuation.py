@@ -2,62 +2,31 @@
 
 import dataclasses
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.log import silenced
-from dnnlib.settings import Settings, as_settings, build, tagged
+from dnnlib.settings import Settings, build
 from training.checkpoints.published import address_of
 from training.data.listing import user_path
-from training.engine.execution import Execution
-from training.engine.folder import newest_intact, read_options, snapshots_in
+from training.engine.folder import read_options, snapshots_in
 from training.engine.logs import format_duration, show
-from training.engine.model import SavedModel
 from training.engine.policy import Policy
-from training.engine.snapshot import RunState, read_snapshot
 from training.inference.load import BEST, is_safetensors, locate
 from training.recipes.registry import recipe_class
 from training.runs.launch import make_plan
 from training.runs.options import SETTING_FLAGS
 from training.runs.outcome import has_ended
 from training.runs.plan import check_timeable
-from training.runs.preset import DERIVED, load_preset, resolve
+from training.runs.preset import DERIVED
 from training.runs.request import Request, make_request
-from training.runs.timed import record, rule, trial
-from training.runs.timed.command import Choice, Command, Options
+from training.runs.timed import growth, record, rule, trial
+from training.runs.timed.command import Choice, Command
 from training.runs.timed.duration import Clock
-from training.runs.timed.following import Followed, follow
+from training.runs.timed.following import follow
 from training.runs.timed.length import Length
 from training.runs.timed.planner import Planner, grown_size
-from training.runs.transfer import WIDTHS, can_grow, preset_for
-
-_OF_RESUMING = ("resume", "accept_data", "plugin", "accept_plugin")
-_LENGTH_KEYS = ("training.kimg", "schedule.restart_kimg", "schedule.end_kimg")
-
-
-@dataclass(frozen=True)
-class SavedRun:
-    place: Path  # for --resume: a run's folder, or a snapshot
-    snapshot: Path
-    model: SavedModel
-    state: RunState
-
-    @classmethod
-    def at(cls, place: Path) -> "SavedRun | None":
-        """None for what holds no run of ours."""
-        if not place.is_dir() and not (place.exists() and is_safetensors(place)):
-            return None
-        path, snapshot = newest_intact(place) if place.is_dir() else (place, read_snapshot(place))
-        if snapshot.run is None:
-            return None
-        config = build(recipe_class(snapshot.model.recipe).config_class, snapshot.model.settings)
-        model = dataclasses.replace(snapshot.model, settings=as_settings(config), tensors={})
-        return cls(place, path, model, snapshot.run)
-
-    @property
-    def asked(self) -> Settings:
-        return record.all_asked(self.state.record.history)
+from training.runs.timed.record import SavedRun
 
 
 def names_timed_run(request: Request) -> bool:
@@ -87,7 +56,7 @@ def choose(command: Command, scratch: Path) -> Choice:
     if clock is None:
         if run is None:
             return Choice(command.plain)
-        followed = follow(_in_outdir_of(run, command), run.model, run.state.record, scratch, must_be_current=False)
+        followed = follow(_in_outdir_of(run, command), run, scratch, must_be_current=False)
         event = {"source": {"data": asked["data"]}} if request.data and followed.pictures else {}
         return Choice(command.plain | {"resume": str(place)} | followed.flags, followed.summary, followed.notes, event)
     if run is None:
@@ -144,7 +113,7 @@ def _as_planned(command: Command, run: SavedRun, scratch: Path, *notes: str) -> 
     flags = {name: value for name, value in command.plain.items() if name not in defining} | {"resume": str(run.place)}
     if command.has_length:
         flags["kimg"] = request.overrides.get("training.kimg", request.flags.get("kimg"))
-    followed = follow(command, run.model, run.state.record, scratch, must_be_current=False)
+    followed = follow(command, run, scratch, must_be_current=False)
     return Choice(flags | followed.flags, followed.summary, [*notes, *followed.notes])
 
 
@@ -152,12 +121,13 @@ def _train_on(command: Command, clock: Clock, run: SavedRun, scratch: Path) -> C
     Policy.of(run.model.settings).require("--time")
     if command.request.init_from is not None:
         make_plan(command.request)  # says that the two flags contradict each other
-    own_size, given = (run.model.shape.width, run.model.shape.height), _given_settings(command, run)
+    own_size, given = (run.model.shape.width, run.model.shape.height), run.settings_of(command)
     size = grown_size(run.model, command.size) if command.size else own_size
-    followed = follow(command, run.model, run.state.record, scratch, must_be_current=True)
-    wider = any(_exceeds(given[key], run.model.settings[key]) for key in WIDTHS if key in given)
-    if size != own_size or (wider and can_grow(run.model.recipe)):
-        return _grown(_planner_of_growth(command, clock, run, followed, size, scratch).choose(), run, followed)
+    followed = follow(command, run, scratch, must_be_current=True)
+    if size != own_size or growth.asks_for_width(command, run):
+        return growth.announced(
+            growth.planner_for(command, clock, run, followed, size, scratch).choose(), run, followed
+        )
 
     flags = command.plain | {"resume": str(run.place)} | followed.flags
     with silenced():
@@ -169,34 +139,18 @@ def _train_on(command: Command, clock: Clock, run: SavedRun, scratch: Path) -> C
     cost = trial.run_cost(plan, rule.trial_seconds(clock.seconds), scratch, None if command.has_length else clock)
     if cost is None:
         raise SteadyGANError("This run does not fit in memory. Lower --batch, or close other programs.")
-    if _may_grow(command, run, followed):
+    if growth.may_grow(command, run, followed):
         held = own_size if command.size or "resolution" in run.asked else None
-        if grown := _planner_of_growth(command, clock, run, followed, held, scratch).grow(cost):
-            return _grown(grown, run, followed)
+        if grown := growth.planner_for(command, clock, run, followed, held, scratch).grow(cost):
+            return growth.announced(grown, run, followed)
 
-    length = Length(command, clock, plan, cost, _kept_metrics(command, run), len(plan.data))
+    length = Length(command, clock, plan, cost, run.metrics_for(command), len(plan.data))
     steps = length.steps("Give more time, or lower the counts in --metrics.")
     flags = length.fill_in(flags, steps)
     kimg = plan.config.training.kimg if command.has_length else flags["kimg"]
     if restart := {key: value for key, value in _restart(run, kimg).items() if key not in given}:
         flags["set"] = restart | command.request.overrides
     return Choice(flags, [*followed.summary, *length.summary(steps)], followed.notes, conversion=followed.conversion)
-
-
-def _given_settings(command: Command, run: SavedRun) -> Settings:
-    return command.request.settings(recipe_class(run.model.recipe).config_class)
-
-
-def _exceeds(given: object, width: int) -> bool:
-    return str(given).strip().isdecimal() and float(str(given)) > width
-
-
-def _kept_metrics(command: Command, run: SavedRun) -> tuple[str, ...] | None:
-    """Scores compare only by the same metric. None if `--time` left the run unscored, and may choose again."""
-    kept = command.request.execution.get("metrics", tuple(run.state.record.execution["metrics"]))
-    commands = [line for event in run.state.record.history for line in event.get("commands", ())]
-    was_open = commands and not any("--metrics=" in line for line in commands)
-    return None if was_open and not kept and "metrics" not in command.request.execution else kept
 
 
 def _restart(run: SavedRun, kimg: float) -> Settings:
@@ -212,49 +166,3 @@ def _restart(run: SavedRun, kimg: float) -> Settings:
     if (settings.get("schedule.end_kimg") or kimg) < kimg:
         changes["schedule.end_kimg"] = DERIVED
     return changes
-
-
-def _may_grow(command: Command, run: SavedRun, followed: Followed) -> bool:
-    """Unasked, only a network grows that `--time` has designed."""
-    is_ours = "seconds" in run.asked and "init_from" not in run.asked
-    return is_ours and not command.has_length and followed.pictures is not None and can_grow(run.model.recipe)
-
-
-def _planner_of_growth(
-    command: Command, clock: Clock, run: SavedRun, followed: Followed, size: tuple[int, int] | None, scratch: Path
-) -> Planner:
-    """Of a new run that starts from this one's weights, with its pictures, settings and way of executing."""
-    if followed.pictures is None:
-        raise SteadyGANError("A run grows from its original pictures. Say where they are with --data.")
-    inherited = {name: value for name, value in run.state.record.execution.items() if name not in ("tick", "snap")}
-    plain: Options = {name: value for name, value in inherited.items() if value != getattr(Execution, name)}
-    plain |= {"metrics": _kept_metrics(command, run), "desc": run.state.record.desc or None}
-    if plain["metrics"] == ():
-        plain["metrics"] = "none"
-    cfg = command.plain.get("cfg") or command.plain.get("plugin") or preset_for(run.model, run.state.record.preset)
-    plain |= {name: value for name, value in command.plain.items() if name not in _OF_RESUMING}
-    plain |= {"cfg": cfg, "data": str(followed.pictures.found.path), "outdir": command.outdir}
-    plain |= {"init_from": str(run.snapshot)}
-    given = _given_settings(command, run)
-    own = {key: value for key, value in _own_settings(run, make_request({"cfg": cfg})).items() if key not in given}
-    plain = {name: value for name, value in plain.items() if value is not None}
-    grown = command.with_flags(plain | {"set": own | command.request.overrides})
-    return Planner(dataclasses.replace(grown, size=size), clock, scratch, followed.pictures)
-
-
-def _own_settings(run: SavedRun, request: Request) -> Settings:
-    """What a grown run would not get from its preset or its parent's file, and what `--time` must not choose anew."""
-    settings, preset = run.model.settings, load_preset(request.cfg or "")
-    from_file = tagged(recipe_class(run.model.recipe).config_class, "shape")
-    same_run = {key: settings[key] for key in (*from_file, "training.kimg", "training.batch")}
-    usual = resolve(run.model.recipe, preset.settings | same_run, run.model.shape)
-    named = {key for name in run.asked for key in SETTING_FLAGS.get(name, (name,))}
-    if "seconds" not in run.asked:
-        named.add("training.batch")
-    held = {"data.mirror", *(named & {*WIDTHS, "training.batch"})}
-    return {key: v for key, v in settings.items() if key in held or (v != usual[key] and key not in _LENGTH_KEYS)}
-
-
-def _grown(choice: Choice, run: SavedRun, followed: Followed) -> Choice:
-    note = f"Growing:  a new run starts from {run.snapshot}, which stays as it is"
-    return dataclasses.replace(choice, summary=[note, *choice.summary], notes=[*followed.notes, *choice.notes])

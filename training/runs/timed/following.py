@@ -12,12 +12,10 @@ from training.data.convert.options import ConvertOptions
 from training.data.convert.report import describe_changes
 from training.data.dataset import open_dataset
 from training.data.listing import user_path
-from training.engine.model import SavedModel
-from training.engine.snapshot import RunRecord
 from training.recipes.registry import recipe_class
 from training.runs.timed.command import Command, Options
 from training.runs.timed.pictures import Pictures, is_converted, is_intact
-from training.runs.timed.record import all_asked
+from training.runs.timed.record import SavedRun
 
 
 @dataclass(frozen=True)
@@ -29,9 +27,9 @@ class Followed:
     conversion: ConvertOptions | None = None
 
 
-def follow(command: Command, model: SavedModel, run: RunRecord, scratch: Path, must_be_current: bool) -> Followed:
+def follow(command: Command, run: SavedRun, scratch: Path, must_be_current: bool) -> Followed:
     """Changed pictures need --accept-data. Without it, the run keeps its converted set, unless `must_be_current`."""
-    request, asked, known = command.request, all_asked(run.history), Path(run.data.path)
+    request, model, asked, known = command.request, run.model, run.asked, Path(run.state.record.data.path)
     size, cond = (model.shape.width, model.shape.height), model.settings["data.cond"]
     if recipe_class(model.recipe).layout != "pictures":
         return Followed()

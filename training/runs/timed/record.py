@@ -5,20 +5,61 @@ what was asked of that one. A resume that names other pictures without `--time` 
 """
 
 import contextlib
+import dataclasses
 import json
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from dnnlib.options import SettingError, converted
-from dnnlib.settings import Settings
+from dnnlib.settings import Settings, as_settings, build
 from training.data.listing import user_path
-from training.engine.folder import numbered_folders, read_options
+from training.engine.folder import newest_intact, numbered_folders, read_options
+from training.engine.model import SavedModel
+from training.engine.snapshot import RunState, read_snapshot
+from training.inference.load import is_safetensors
+from training.recipes.registry import recipe_class
 from training.runs.timed.command import Command, as_text
 from training.runs.timed.pictures import is_converted
 
 History = Sequence[Settings]
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    place: Path  # for --resume: a run's folder, or a snapshot
+    snapshot: Path
+    model: SavedModel
+    state: RunState
+
+    @classmethod
+    def at(cls, place: Path) -> "SavedRun | None":
+        """None for what holds no run of ours."""
+        if not place.is_dir() and not (place.exists() and is_safetensors(place)):
+            return None
+        path, snapshot = newest_intact(place) if place.is_dir() else (place, read_snapshot(place))
+        if snapshot.run is None:
+            return None
+        config = build(recipe_class(snapshot.model.recipe).config_class, snapshot.model.settings)
+        model = dataclasses.replace(snapshot.model, settings=as_settings(config), tensors={})
+        return cls(place, path, model, snapshot.run)
+
+    @property
+    def asked(self) -> Settings:
+        return all_asked(self.state.record.history)
+
+    def settings_of(self, command: Command) -> Settings:
+        """Those that the command gives."""
+        return command.request.settings(recipe_class(self.model.recipe).config_class)
+
+    def metrics_for(self, command: Command) -> tuple[str, ...] | None:
+        """Scores compare only by the same metric. None if `--time` left the run unscored, and may choose again."""
+        kept = command.request.execution.get("metrics", tuple(self.state.record.execution["metrics"]))
+        commands = [line for event in self.state.record.history for line in event.get("commands", ())]
+        was_open = commands and not any("--metrics=" in line for line in commands)
+        return None if was_open and not kept and "metrics" not in command.request.execution else kept
 
 
 def asked_for(command: Command) -> Settings:
