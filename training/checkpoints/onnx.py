@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from dnnlib.errors import SteadyGANError, import_extra
+from dnnlib.log import warn
 from dnnlib.ops.modes import stock_ops
 from training.checkpoints.convert import portable_generator
 from training.checkpoints.mean_style import MeanStyle
@@ -25,6 +26,8 @@ NOISE_SEED = 0  # for networks whose noise follows the seed
 
 def onnx_bytes(G: LatentSampler | Translator) -> bytes:
     graph = _translating(G) if isinstance(G, Translator) else _sampling(G)
+    if fixed := graph.graph.input[0].type.tensor_type.shape.dim[0].dim_value:
+        warn(f"The graph takes batches of exactly {fixed}. For any size, the network must use x.shape[0], not len(x).")
     if G.shape.class_names:
         graph.metadata_props.add(key="class_names", value=json.dumps(G.shape.class_names))
     return bytes(graph.SerializeToString())

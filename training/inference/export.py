@@ -19,8 +19,17 @@ from training.engine.model import SavedModel
 from training.engine.snapshot import Snapshot, write_snapshot
 from training.inference.export_options import ExportOptions
 from training.inference.hub.folder import write_hub_folder
-from training.inference.load import generator_of, generator_tensors, lacks_of, read_network, trained_of, weights_digest
+from training.inference.load import (
+    generator_of,
+    generator_tensors,
+    lacks_of,
+    not_applicable,
+    read_network,
+    trained_of,
+    weights_digest,
+)
 from training.inference.outputs import check_export_name, check_outputs, made_from
+from training.inference.piece.page import piece_bytes
 from training.networks.interfaces import LatentSampler, StyleSampler, Translator
 
 _CPU = torch.device("cpu")
@@ -75,6 +84,11 @@ def _export(snapshot: Snapshot, options: ExportOptions, path: Path | None) -> li
 
 def _encoded(model: SavedModel, options: ExportOptions) -> tuple[Container, bytes]:
     file_format = options.chosen_format
+    if file_format == "piece":
+        network = trained_of(model, _CPU)
+        if not isinstance(network, LatentSampler):
+            raise not_applicable("A piece needs a network whose picture follows from one latent vector", model, network)
+        return "html", piece_bytes(network, model.sources, options)
     if file_format == "onnx":
         network = trained_of(model, _CPU)
         if not isinstance(network, LatentSampler | Translator):

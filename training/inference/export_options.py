@@ -8,11 +8,18 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.options import Option, shown
-from training.inference.options import Force
+from dnnlib.options import Option, declared, shown
+from training.inference.options import TRUNCATION, Force, Label, Name, Numbers, numbers
 
-Format = Literal["safetensors", "onnx", "nvidia-pkl", "rosinality", "hub"]
-FORMAT_OF_SUFFIX = {".safetensors": "safetensors", ".onnx": "onnx", ".pkl": "nvidia-pkl", ".pt": "rosinality"}
+Format = Literal["safetensors", "onnx", "nvidia-pkl", "rosinality", "hub", "piece"]
+FORMAT_OF_SUFFIX = {
+    ".safetensors": "safetensors",
+    ".onnx": "onnx",
+    ".pkl": "nvidia-pkl",
+    ".pt": "rosinality",
+    ".html": "piece",
+}
+MOST_PICTURES = 2000  # seeds or keyframes of a piece
 LICENCE_IDENTIFIER = re.compile(r"[a-z0-9][a-z0-9.+-]{0,63}")
 UNNAMED_LICENCES = ("", "unknown", "other")  # the last is the hub's word for terms that only a card's text gives
 
@@ -27,13 +34,38 @@ def _identifier(licence: str) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExportOptions:
+class PieceOptions:
+    studio: Annotated[
+        Path | None,
+        Option("For a piece: play this studio's timeline, and offer its directions as sliders.", metavar="DIR|FILE"),
+    ] = None
+    directions: Annotated[
+        tuple[Path, ...], Option("For a piece: offer this file's directions too.", metavar="FILE", repeatable=True)
+    ] = ()
+    seeds: Annotated[
+        Numbers, numbers("For a piece: the pictures that it wanders through.", most=MOST_PICTURES, default="0-255")
+    ] = tuple(range(256))
+    label: Annotated[
+        Label | None,
+        Option("For a piece: their class or label vector.", flag="--class", metavar="LABEL", default="all in turn"),
+    ] = None
+    truncation: Annotated[float, Option("For a piece: their truncation.", flag="--trunc", **TRUNCATION)] = 1.0
+    seconds: Annotated[float, Option("For a piece: the time from one to the next.", low=0.1, high=3600)] = 4.0
+    title: Annotated[Name | None, Option("For a piece: the page's title.", default="the file's name")] = None
+    runtime: Annotated[
+        str | None,
+        Option("For a piece: a copy of ONNX Runtime Web's package.", metavar="FILE|URL", default="downloaded once"),
+    ] = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions(PieceOptions):
     output: Annotated[Path, Option("The file or folder to write.", metavar="FILE|DIR")]
     format: Annotated[
         Format | None,
         Option(
             "The generator alone, an ONNX graph, a pickle for NVIDIA's tools, a checkpoint for "
-            "rosinality/stylegan2-pytorch, or a folder for a model hub.",
+            "rosinality/stylegan2-pytorch, a folder for a model hub, or a web page that draws the network.",
             default="by the output's suffix",
         ),
     ] = None
@@ -62,6 +94,9 @@ class ExportOptions:
             raise SteadyGANError(f"--discriminator is for the format rosinality; {chosen} {reason}.")
         if self.licence and chosen != "hub":
             raise SteadyGANError(f"--licence is for the format hub; {chosen} has no card to state it in.")
+        for name, field in declared(PieceOptions).items():
+            if chosen != "piece" and getattr(self, name) != field.default:
+                raise SteadyGANError(f"{field.flag} is for a piece, whose name ends in .html, and not for {chosen}.")
 
     @property
     def chosen_format(self) -> str:

@@ -1,0 +1,53 @@
+"""What a piece shows, as vectors that the page can blend without knowing the network.
+
+A point is the styles, flattened. Without styles it is the latent, its length, the truncation and the label.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from dnnlib.errors import SteadyGANError
+from training.checkpoints.onnx import NOISE_SEED
+from training.inference.edit.pose import Editor, Pose
+from training.inference.labels import class_label
+from training.inference.sampling import fitted, sampling_options
+from training.networks.interfaces import LatentSampler, SamplingOptions, StyleSampler
+
+
+def seed_points(G: LatentSampler, seeds: tuple[int, ...], label: int | str | None, truncation: float) -> Tensor:
+    """Without a label, each seed has the class that its remainder gives, so that a piece visits them all."""
+    classes, options = G.shape.label_dim, sampling_options(G, truncation=truncation)
+    if label is None and classes:
+        labels = F.one_hot(torch.tensor(seeds) % classes, classes).float()
+    else:
+        labels = class_label(G, label).expand(len(seeds), -1)
+    poses = (
+        Pose(Editor(G, own[None], options).points([seed])[0], own, seed, options)
+        for seed, own in zip(seeds, labels, strict=True)
+    )
+    return torch.stack([point_of(G, pose) for pose in poses])
+
+
+def point_of(G: LatentSampler, pose: Pose) -> Tensor:
+    if replace(pose.options, trunc=None) != SamplingOptions():
+        raise SteadyGANError(
+            "A piece cannot shift, turn or bend its pictures, and a keyframe does. Undo that in the studio."
+        )
+    if isinstance(G, StyleSampler):
+        return pose.point.flatten()
+    truncation = 1.0 if pose.options.trunc is None else pose.options.trunc
+    return torch.cat([pose.point, torch.tensor([pose.point.norm(), truncation]), pose.label])
+
+
+def image_at(G: LatentSampler, point: Tensor) -> Tensor:
+    """[1, C, H, W] from [1, values]. This is what the page runs."""
+    if isinstance(G, StyleSampler):
+        return G.synthesize(point.view(1, G.num_ws, G.w_dim))
+    z, length, truncation, label = point.split([G.z_dim, 1, 1, G.shape.label_dim], 1)
+    trunc: Any = truncation if "trunc" in G.accepts else None
+    # A blend of normal draws is shorter than the ones that G was trained on.
+    return fitted(G.render(F.normalize(z) * length, label, [NOISE_SEED], SamplingOptions(trunc=trunc)), G.shape)
