@@ -199,3 +199,13 @@ def test_mistakes_are_named_and_nothing_is_lost(networks, flags, message, tmp_pa
 def test_squares_that_nvidias_classes_cannot_build_are_refused(side, message, tmp_path):
     source = write_network(tmp_path / "g.safetensors", DataShape(side, side, 3))
     assert message in refusal("export", f"--network={source}", f"--output={tmp_path / 'a.pkl'}")
+
+
+@pytest.mark.parametrize("name", ["a.pkl", "a.pt"])
+def test_a_generator_with_further_layers_is_refused_by_the_formats_that_lack_them(
+    networks, name, tmp_path, monkeypatch
+):
+    G = load_generator(networks["rgb"], "cpu")
+    G.synthesis.enlarger = torch.nn.Conv2d(3, 3, 1)
+    monkeypatch.setattr("training.inference.export.generator_of", lambda *_: G)
+    assert "such as an enlarger" in refusal("export", f"--network={networks['rgb']}", f"--output={tmp_path / name}")

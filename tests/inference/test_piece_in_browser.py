@@ -190,7 +190,7 @@ def test_it_plays_in_another_pages_frame_on_a_phone(studio, visit, tmp_path):
     frame = '<iframe src="piece.html" sandbox="allow-scripts" width="320" height="480"></iframe>'
     (tmp_path / "site.html").write_text(frame)
     inner = visit(tmp_path / "site.html", drawn=False).frame_locator("iframe")
-    inner.locator("canvas[data-frames='3']").or_(inner.locator("canvas[data-frames$='0']")).wait_for()
+    expect(inner.locator("canvas")).to_have_attribute("data-frames", re.compile(r"\d\d"), timeout=120_000)
     boxes = inner.locator("nav button:visible").evaluate_all("all => all.map(each => each.getBoundingClientRect())")
     assert len(boxes) >= 4 and all(box["left"] >= 0 and box["right"] <= 320 for box in boxes)
 
@@ -198,8 +198,8 @@ def test_it_plays_in_another_pages_frame_on_a_phone(studio, visit, tmp_path):
 def test_the_page_holds_no_path_and_no_picture(studio):
     _, folder, piece = studio
     text = piece.read_text(encoding="utf-8")
-    packed = dict(re.findall(r'id="file-(\w+)">([^<]*)<', text))
-    assert packed.keys() == {"runtime", "wasm", "network", "pictures", "keyframes", "directions"}
+    packed = dict(re.findall(r'id="file-([\w-]+)">([^<]*)<', text))
+    assert len(packed) == 8 and packed.keys() > {"network", "pictures", "keyframes", "directions"}
     for content in (text.encode(), *(gzip.decompress(base64.b64decode(each)) for each in packed.values())):
         assert not any(str(place).encode() in content for place in (ROOT, folder, torch.__path__[0]))
     assert "data:image" not in text

@@ -35,11 +35,19 @@ _ALIAS_FREE_NAMES = {
 
 
 def config_of(G: StyleSampler) -> GeneratorConfig | AliasFreeConfig:
-    if not isinstance(G, Generator | AliasFree):
+    """A subclass may have further layers, such as an enlarger, which these formats would silently drop."""
+    if not isinstance(G, Generator | AliasFree) or not _has_only_stylegans_tensors(G):
         raise SteadyGANError(
-            "This format holds the generators of StyleGAN2 and 3 only. Export this network as safetensors or onnx."
+            "This format holds the plain generators of StyleGAN2 and 3 only, and this network has other layers, "
+            "such as an enlarger. Export it as safetensors, as onnx, or as a piece (.html)."
         )
     return G.config
+
+
+def _has_only_stylegans_tensors(G: Generator | AliasFree) -> bool:
+    with torch.device("meta"):
+        plain = Generator(G.config, G.shape) if isinstance(G, Generator) else AliasFree(G.config, G.shape)
+    return plain.state_dict().keys() == G.state_dict().keys()
 
 
 def portable_generator(

@@ -15,6 +15,7 @@ from dnnlib.log import warn
 from dnnlib.ops.activation import GAIN, SLOPE
 from dnnlib.settings import build
 from training.checkpoints import rosinality
+from training.checkpoints.convert import config_of
 from training.checkpoints.lineage import as_note
 from training.checkpoints.mean_style import exported_tensors
 from training.checkpoints.nvidia.network import FILTER
@@ -35,7 +36,7 @@ Tensors = dict[str, Tensor]
 
 def rosinality_bytes(model: SavedModel, G: StyleSampler, with_discriminator: bool) -> bytes:
     """With D it has all that their `train.py --ckpt` reads."""
-    if not isinstance(G, Generator):
+    if not isinstance(config_of(G), GeneratorConfig) or not isinstance(G, Generator):
         raise _cannot_hold(f"this is a {model.recipe} network, and they have StyleGAN2's generator only")
     _check_generator(G.config, G.shape)
     count, depth = doublings(G.shape.width, G.shape.height), _padded_depth(G.config.map_depth)

@@ -7,7 +7,6 @@ async function unpacked(name) {
   if (!element) return new Uint8Array();
   const text = atob(element.textContent), bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
-  element.remove();
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   return new Uint8Array(await new Response(stream).arrayBuffer());
 }
@@ -34,11 +33,16 @@ class Painter {
   }
 }
 
+async function filesFor(backend) {
+  const [script, binary, network] = await Promise.all([`${backend}-script`, `${backend}-binary`, "network"].map(unpacked));
+  return {backend, script, binary, network};
+}
+
 // It has drawn `point` once, since a GPU may fail only then.
-async function startPainter(files, backend, point) {
-  const painter = new Painter(backend);
+async function startPainter(files, point) {
+  const painter = new Painter(files.backend);
   try {
-    await painter.ask({...files, backend});
+    await painter.ask(files);
     await painter.ask(point);
     return painter;
   } catch (error) {
@@ -54,14 +58,15 @@ async function hasGpu() {
 }
 
 // Calls `ready` with each painter. WebAssembly draws a picture on one core, so several workers take turns.
-async function startPainters(files, wanted, point, ready) {
+async function startPainters(wanted, point, ready) {
   if (wanted ? wanted === "webgpu" : await hasGpu()) {
-    const painter = await startPainter(files, "webgpu", point).catch(error => console.warn(error));
+    const painter = await startPainter(await filesFor("webgpu"), point).catch(error => console.warn(error));
     if (painter) return ready(painter);
   }
-  ready(await startPainter(files, "wasm", point));
+  const files = await filesFor("wasm");
+  ready(await startPainter(files, point));
   for (let count = 1; count < Math.min(navigator.hardwareConcurrency ?? 1, MOST_WORKERS); count++) {
-    const painter = await startPainter(files, "wasm", point).catch(error => console.warn(error));
+    const painter = await startPainter(files, point).catch(error => console.warn(error));
     if (!painter) return;  // a phone may lack the memory for more
     ready(painter);
   }

@@ -10,7 +10,7 @@ const address = new URLSearchParams(location.hash.slice(1));
 const canvas = document.querySelector("canvas"), context = canvas.getContext("2d");
 const state = {seconds: 0, x: 0, y: 0, amounts: piece.directions.map(() => 0)};
 const idle = [];
-let files, painters = 0, playing = true, held = null, idleTimer;
+let painters = 0, playing = true, held = null, idleTimer;
 let clock = performance.now(), sentAt = -Infinity, sentState = "", shownAt = -Infinity, cost = 0, frames = 0;
 
 function play(on) {
@@ -61,7 +61,7 @@ function fail(error) {
 }
 
 function start(backend) {
-  return startPainters(files, backend, piece.pictures[0], painter => {
+  return startPainters(backend, piece.pictures[0], painter => {
     byId("backend").textContent = painter.backend === "webgpu" ? ", with WebGPU" : ", with WebAssembly";
     painters++;
     idle.push(painter);
@@ -145,8 +145,6 @@ try {
   [piece.pictures, piece.keyframes, piece.vectors] = await Promise.all(
     ["pictures", "keyframes", "directions"].map(name => vectorsIn(name, piece.values)),
   );
-  const [runtime, wasm, network] = await Promise.all(["runtime", "wasm", "network"].map(unpacked));
-  files = {runtime, wasm, network};
   addControls();
   eachFrame();
   await start(address.get("backend"));

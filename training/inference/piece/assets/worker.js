@@ -2,9 +2,9 @@
 
 let ort, session;
 
-async function start({runtime, wasm, network, backend}) {
-  ort = await import(URL.createObjectURL(new Blob([runtime], {type: "text/javascript"})));
-  ort.env.wasm.wasmBinary = wasm;
+async function start({script, binary, network, backend}) {
+  ort = await import(URL.createObjectURL(new Blob([script], {type: "text/javascript"})));
+  ort.env.wasm.wasmBinary = binary;
   ort.env.wasm.numThreads = 1;  // threads need headers that only a server can send
   session = await ort.InferenceSession.create(network, {executionProviders: [backend], logSeverityLevel: 3});
 }
