@@ -1,5 +1,6 @@
 """Laying out and saving 8-bit pictures, held as arrays [H, W, C]."""
 
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -42,5 +43,7 @@ def save_png(
     info.add(b"sRGB", b"\0")  # with perceptual rendering
     for key, text in (notes or {}).items():
         info.add_text(key, text)
-    with marked_write(path, "png", source) as file:  # the default level of compression takes thrice as long
-        to_pillow(picture).save(file, "PNG", pnginfo=info, dpi=dpi and (dpi, dpi), compress_level=3)
+    with marked_write(path, "png", source) as file:
+        # For pictures, run-length coding is both quicker and smaller than zlib's usual search.
+        quick = {"compress_level": 1, "compress_type": zlib.Z_RLE}
+        to_pillow(picture).save(file, "PNG", pnginfo=info, dpi=dpi and (dpi, dpi), **quick)

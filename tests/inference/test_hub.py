@@ -69,7 +69,9 @@ def test_a_pickle_of_unknown_origin_is_said_to_be_so(name, tmp_path):
     pickle, folder = REFERENCE / f"{name}.pkl", tmp_path / "hub"
     card = shared(pickle, folder)
     assert front_matter(card)["license"] == "unknown" and "licence unknown" in card and name not in card
-    assert np.array_equal(*(generated(network, tmp_path, [3], "--class=1") for network in (pickle, folder)))
+    assert np.array_equal(
+        *(generated(network, tmp_path, [3], *["--class=1"] * ("cond" in name)) for network in (pickle, folder))
+    )
 
 
 def test_nvidias_licence_follows_a_chain_of_transfers_exports_and_resumes(tiny_zip, short_run, tmp_path):
@@ -110,6 +112,14 @@ def test_a_blend_comes_under_its_parents_licences(networks, licences, wanted, st
     assert front_matter(card)["license"] == stated
     assert front_matter(card).get("base_model", []) == [f"owner/net{n}" for n in range(len(licences))]
     assert ("licence unknown" in card) == bool({"", "other"} & set(licences))
+
+
+def test_the_samples_and_the_command_skip_a_class_without_pictures(tmp_path):
+    network = write_network(tmp_path / "g.safetensors", DataShape(8, 8, 3, 3, empty_classes=(0,)))
+    card = shared(network, tmp_path / "hub")
+    grid = pixels(tmp_path / "hub" / "samples.png")
+    assert "--class=1 " in card and "from 1 to 2" in card and len(grid) == 16
+    assert levels_apart(grid[:8, :8], generated(network, tmp_path, [0], "--class=1")[0]) <= 1
 
 
 def test_a_chosen_licence_follows_the_folder(networks, tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.inference.networks import SHAPES, names_in, refusal, write_network
 from tests.support import REFERENCE
-from training.inference.edit.spec import PictureSpec
+from training.inference.edit.spec import Bend, PictureSpec
 from training.inference.edit.work import KeyframeSpec, TimelineSpec, Work, write_work
 from training.inference.piece import page, runtime
 
@@ -16,6 +16,8 @@ def workplace(tmp_path, monkeypatch):
     (tmp_path / "other.tgz").write_bytes(b"another package")
     turned = KeyframeSpec(PictureSpec(label="0", rotate=10))
     write_work(tmp_path / "studio.json", Work(timeline=TimelineSpec((turned,))))
+    bent = KeyframeSpec(PictureSpec(label="cat", bends=(Bend("mute", 1, 0),)))
+    write_work(tmp_path / "bent.json", Work(timeline=TimelineSpec((bent,))))
 
 
 @pytest.mark.parametrize(
@@ -28,12 +30,13 @@ def workplace(tmp_path, monkeypatch):
         (["--class=bird"], "no class 'bird'"),
         (["--seeds=0-2000"], "at most 2,000 values"),
         (["--output=out/g.onnx", "--trunc=0.5"], "--trunc is for a piece"),
+        (["--studio=bent.json"], "cannot shift, turn or bend"),
         (["--studio=.", f"--network={REFERENCE / 'sg3t-cond-rgb32.pkl'}"], "cannot shift, turn or bend"),
     ],
 )
 def test_mistakes_are_named_and_nothing_is_written(networks, flags, message, tmp_path):
     assert message in refusal("export", f"--network={networks['named']}", "--output=out/piece.html", *flags)
-    assert names_in(tmp_path) == ["other.tgz", "studio.json"]
+    assert names_in(tmp_path) == ["bent.json", "other.tgz", "studio.json"]
 
 
 def test_a_large_network_is_refused_with_its_size(tmp_path, monkeypatch):

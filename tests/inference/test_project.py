@@ -194,7 +194,7 @@ def test_generate_draws_nvidias_styles_without_truncation(tmp_path):
         ({"w": np.full((1, 6, 8), np.nan)}, "not finite"),
         ({"w": np.full((1, 6, 8), None)}, "no .npz file of numbers"),
         ({"z": np.zeros((1, 6))}, "no array named 'w'"),
-        (b"text", "no .npz file"),
+        (b"text", "no .npz, .npy or .pt file"),
         (None, "No such file"),
     ],
 )

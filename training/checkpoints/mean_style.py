@@ -4,10 +4,14 @@ The running mean `w_avg` in a snapshot is the same for all labels, follows G and
 in a short run. So it serves only other trainers' networks, which must draw the pictures that they draw at home.
 """
 
+from collections.abc import Iterable
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dnnlib.randomness import generator
+from training.data.shape import DataShape
 from training.engine.model import SavedModel
 from training.networks.interfaces import StyleSampler
 
@@ -50,6 +54,14 @@ class MeanStyle:
         return mean
 
 
+def classes_in_turn(shape: DataShape, turns: Iterable[int]) -> Tensor:
+    """Labels [turns, label_dim] that go round the classes, but for those that had no pictures."""
+    learned = sorted(set(range(shape.label_dim)).difference(shape.empty_classes))
+    if not learned:
+        return torch.zeros(len(list(turns)), 0)
+    return F.one_hot(torch.tensor([learned[turn % len(learned)] for turn in turns]), shape.label_dim).float()
+
+
 def use_true_means(network: nn.Module, model: SavedModel) -> None:
     """`network` was built from `model`."""
     for G in network.modules():
@@ -62,5 +74,4 @@ def exported_tensors(G: StyleSampler) -> dict[str, Tensor]:
     """Its state, for a format that truncates towards `w_avg`. That becomes the true mean, over all classes alike."""
     if not isinstance(G.mean_style, MeanStyle):
         return G.state_dict()
-    classes = G.shape.label_dim
-    return G.state_dict() | {"mapping.w_avg": G.mean_style.over(torch.eye(max(classes, 1), classes))}
+    return G.state_dict() | {"mapping.w_avg": G.mean_style.over(classes_in_turn(G.shape, range(PAIRS)))}

@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from dnnlib.devices import choose_device
 from dnnlib.errors import SteadyGANError
 from dnnlib.marks import digest
-from dnnlib.settings import SettingError, build
+from dnnlib.options import SettingError
+from dnnlib.settings import build
 from dnnlib.shell import shell_line
 from training.checkpoints.lineage import traced
 from training.checkpoints.mean_style import use_true_means

@@ -15,10 +15,6 @@ def is_marked(path: Path) -> bool:
     return source_in_mark(path) == ""
 
 
-def is_picture(path: Path, size: tuple[int, int] | None = None) -> bool:
-    return is_marked(path)
-
-
 def made_from(source: str) -> Callable[[Path], bool]:
     """Weights and projections can take hours to make again, so only one of the same source replaces them."""
     return lambda path: _source_of(path) == source

@@ -9,8 +9,9 @@ import torch
 from torch import nn
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.options import SettingError
 from dnnlib.restricted_pickle import DamagedPickle, show
-from dnnlib.settings import SettingError, Settings, build, flatten
+from dnnlib.settings import Settings, build, flatten
 from training.checkpoints.nvidia import alias_free, sizes
 from training.checkpoints.nvidia.network import Network, Unsupported
 from training.data.shape import DataShape

@@ -56,7 +56,7 @@ def check_alike(first: Parent, second: Parent) -> None:
 
 
 def _difference(first: Parent, second: Parent) -> str | None:
-    shapes = [replace(each.model.shape, class_names=()) for each in (first, second)]
+    shapes = [replace(each.model.shape, class_names=(), empty_classes=()) for each in (first, second)]
     # In a network with layers, labels reach only the mapping, which a blend can take whole from one parent.
     only_layers = bool(first.layers and second.layers) and shapes[0].label_dim != shapes[1].label_dim
     if shapes[0] != (replace(shapes[1], label_dim=shapes[0].label_dim) if only_layers else shapes[1]):

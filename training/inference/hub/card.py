@@ -18,6 +18,7 @@ from training.inference.export_options import LICENCE_IDENTIFIER
 from training.inference.hub.licence import Terms
 from training.inference.hub.samples import Samples
 from training.inference.hub.scores import Result
+from training.inference.labels import learned_classes
 
 CARD_FILE, SAMPLES_FILE = "README.md", "samples.png"
 _SEAL = "<!-- While this checksum fits the text above, `steadygan export` may replace this card: {} -->\n"
@@ -88,7 +89,8 @@ def _opening(model: SavedModel, run: RunState | None, samples: Samples | None) -
         blocks.append(f"A network of the recipe {recipe}. Its file does not record its data, or how long it trained.")
     if samples is None:
         return [*blocks, "It turns pictures into pictures. There are no samples, since they would show its data."]
-    order = f"with a row for each class from 0 to {samples.rows - 1}" if model.shape.label_dim else "row by row"
+    shown = learned_classes(model.shape)[: samples.rows]
+    order = f"with a row for each class from {shown[0]} to {shown[-1]}" if shown else "row by row"
     caption = f"Seeds 0 to {samples.rows * samples.columns - 1}, {order}, without truncation."
     return [*blocks, f"![Samples]({SAMPLES_FILE})", caption]
 
@@ -97,7 +99,7 @@ def _use(model: SavedModel, translates: bool) -> list[str]:
     if translates:
         commands = ["steadygan translate --network=NETWORK --source=pictures --outdir=out"]
     else:
-        wanted = " --class=0" if model.shape.label_dim else ""
+        wanted = f" --class={learned_classes(model.shape)[0]}" if model.shape.label_dim else ""
         commands = [f"steadygan generate --network=NETWORK --seeds=0-15{wanted} --grid --outdir=out"]
     blocks = [
         "## Use",

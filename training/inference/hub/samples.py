@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
+from training.checkpoints.mean_style import classes_in_turn
 from training.inference.generate import blank_grid, with_progress
+from training.inference.labels import learned_classes
 from training.inference.sampling import fitted, sample, to_pixels
 from training.networks.interfaces import Sampler, SamplingOptions
 
@@ -23,9 +24,9 @@ def draw_samples(G: Sampler) -> Samples:
     """A conditional network gets a row for each of its first classes."""
     shape = G.shape
     columns = min(max(_GRID_SIDE // max(shape.width, shape.height), _FEWEST_COLUMNS), _MOST_COLUMNS)
-    rows = min(shape.label_dim, 2 * columns) or columns
+    rows = min(len(learned_classes(shape)), 2 * columns) or columns
     count = rows * columns
-    labels = torch.eye(rows, shape.label_dim, device=G.device).repeat_interleave(columns, 0)
+    labels = classes_in_turn(shape, range(rows)).to(G.device).repeat_interleave(columns, 0)
     sheet = blank_grid(shape, count, columns)
     batches = sample(G, range(count), labels, SamplingOptions())
     pictures = (picture for images in batches for picture in to_pixels(fitted(images, shape)))

@@ -1,6 +1,7 @@
 """Putting a network, its runtime and the player into one HTML file."""
 
 import base64
+import functools
 import gzip
 import html
 import json
@@ -13,6 +14,7 @@ import torch
 from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.log import warn
 from training.checkpoints.onnx import traced
 from training.engine.model import Source
 from training.inference.edit.direction_files import read_directions
@@ -31,9 +33,9 @@ STUDIO_FILE = "studio.json"
 def piece_bytes(G: LatentSampler, sources: tuple[Source, ...], options: ExportOptions) -> bytes:
     _check_size(G)
     description, arrays = _content(G, options)
-    runtime = runtime_files(options.runtime)  # after everything that may be refused, since it may be a download
+    runtime = _embedded_runtime(options.runtime)  # after everything that may be refused, since it may be a download
     graph = traced(G, lambda point: image_at(G, point), {"point": arrays["pictures"][:1]})
-    files = runtime | {"network": graph.SerializeToString()}
+    files = {"network": graph.SerializeToString()}
     files |= {name: values.numpy().astype("<f4").tobytes() for name, values in arrays.items()}
     credits = [f"Its weights derive from {each.name} ({each.licence or 'licence unknown'})." for each in sources]
     page = Template(_asset("page.html")).substitute(
@@ -42,7 +44,7 @@ def piece_bytes(G: LatentSampler, sources: tuple[Source, ...], options: ExportOp
         version=VERSION,
         licence=html.escape(_asset("onnxruntime-licence.txt")),
         description=json.dumps(description).replace("<", r"\u003c"),  # a name must not end the script
-        files="\n".join(_embedded(name, content) for name, content in files.items()),
+        files=runtime + _embedded(files),
         style=_asset("piece.css"),
         worker=_asset("worker.js"),
         script="\n".join(_asset(name) for name in ("motion.js", "painters.js", "player.js")),
@@ -83,6 +85,8 @@ def _content(G: LatentSampler, options: ExportOptions) -> tuple[dict[str, Any], 
     if count:
         timeline = timeline_of(G, work.timeline, directions, folder)
         arrays["keyframes"] = torch.stack([point_of(G, keyframe.pose) for keyframe in timeline.keyframes])
+        if any(keyframe.pose.options.size for keyframe in timeline.keyframes):
+            warn(f"A piece has the network's own size, {G.shape.width}x{G.shape.height}, and not the timeline's.")
         frames = [keyframe.frames for keyframe in timeline.keyframes]
         description["timeline"] = {"frames": frames, "easing": timeline.easing, "fps": timeline.fps}
     return description, arrays
@@ -95,9 +99,16 @@ def _studio(path: Path | None) -> tuple[Work, Path]:
     return read_work(file), file.parent
 
 
-def _embedded(name: str, content: bytes) -> str:
-    packed = base64.b64encode(gzip.compress(content, 6, mtime=0)).decode()
-    return f'<script type="application/gzip" id="file-{name}">{packed}</script>'
+@functools.lru_cache(1)  # packing it takes seconds, and a program may export many pieces
+def _embedded_runtime(copy: str | None) -> str:
+    return _embedded(runtime_files(copy))
+
+
+def _embedded(files: dict[str, bytes]) -> str:
+    packed = {name: base64.b64encode(gzip.compress(content, 6, mtime=0)).decode() for name, content in files.items()}
+    return "".join(
+        f'<script type="application/gzip" id="file-{name}">{text}</script>\n' for name, text in packed.items()
+    )
 
 
 def _asset(name: str) -> str:

@@ -3,7 +3,6 @@
 A point is the styles, flattened. Without styles it is the latent, its length, the truncation and the label.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
+from training.checkpoints.mean_style import classes_in_turn
 from training.checkpoints.onnx import NOISE_SEED
 from training.inference.edit.pose import Editor, Pose
 from training.inference.labels import class_label
@@ -19,12 +19,9 @@ from training.networks.interfaces import LatentSampler, SamplingOptions, StyleSa
 
 
 def seed_points(G: LatentSampler, seeds: tuple[int, ...], label: int | str | None, truncation: float) -> Tensor:
-    """Without a label, each seed has the class that its remainder gives, so that a piece visits them all."""
-    classes, options = G.shape.label_dim, sampling_options(G, truncation=truncation)
-    if label is None and classes:
-        labels = F.one_hot(torch.tensor(seeds) % classes, classes).float()
-    else:
-        labels = class_label(G, label).expand(len(seeds), -1)
+    """Without a label, the seeds take the classes in turn, so that a piece visits them all."""
+    options = sampling_options(G, truncation=truncation)
+    labels = classes_in_turn(G.shape, seeds) if label is None else class_label(G, label).expand(len(seeds), -1)
     poses = (
         Pose(Editor(G, own[None], options).points([seed])[0], own, seed, options)
         for seed, own in zip(seeds, labels, strict=True)
@@ -33,7 +30,7 @@ def seed_points(G: LatentSampler, seeds: tuple[int, ...], label: int | str | Non
 
 
 def point_of(G: LatentSampler, pose: Pose) -> Tensor:
-    if replace(pose.options, trunc=None) != SamplingOptions():
+    if any(pose.options.translate or ()) or pose.options.rotate or not all(bend.is_neutral for bend in pose.bends):
         raise SteadyGANError(
             "A piece cannot shift, turn or bend its pictures, and a keyframe does. Undo that in the studio."
         )

@@ -13,6 +13,7 @@ from tqdm import tqdm
 
 from dnnlib.accumulation import groups_of
 from dnnlib.errors import SteadyGANError
+from dnnlib.ffmpeg import find_ffmpeg
 from dnnlib.images import save_png
 from dnnlib.log import warn
 from dnnlib.marks import digest
@@ -29,7 +30,7 @@ from training.inference.project.search import Search, Start
 from training.inference.project.targets import Target, announce_fitting, find_targets
 from training.inference.project.tune import check_count, check_tunable, tune, tuned_model
 from training.inference.sampling import to_images
-from training.inference.video.encode import find_ffmpeg, write_video
+from training.inference.video.encode import write_video
 from training.networks.interfaces import StyleSampler
 from training.networks.pretrained.perceptual import load_perceptual
 

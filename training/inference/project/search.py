@@ -5,12 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from dnnlib.randomness import generator
-from training.inference.project.options import SEED as SEED
-from training.inference.project.options import Space as Space
+from training.checkpoints.mean_style import classes_in_turn
+from training.inference.project.options import Space
 from training.inference.sampling import batch_size
 from training.networks.interfaces import StyleSampler
 
@@ -39,10 +38,10 @@ class Start:
     @torch.no_grad()
     def measure(cls, G: StyleSampler, label: Tensor | None) -> "Start":
         """Under one label [1, label_dim], or else under all classes alike."""
-        device, classes = G.device, G.shape.label_dim
+        device = G.device
         z = torch.from_numpy(generator("project", "start").standard_normal((START_SAMPLES, G.z_dim)))
-        if label is None and classes:
-            label = F.one_hot(torch.arange(START_SAMPLES, device=device) % classes, classes).float()
+        if label is None and G.shape.label_dim:
+            label = classes_in_turn(G.shape, range(START_SAMPLES)).to(device)
         w = G.map(z.float().to(device), None if label is None else label.expand(START_SAMPLES, -1))[:, 0]
         return cls(w.mean(0), float(w.var(0, correction=0).sum().sqrt()))
 

@@ -14,6 +14,7 @@ from dnnlib.accumulation import groups_of
 from dnnlib.errors import SteadyGANError
 from dnnlib.randomness import generator
 from training.checkpoints.lineage import derived
+from training.checkpoints.mean_style import classes_in_turn
 from training.engine.model import SavedModel
 from training.inference.project.options import Tuning
 from training.inference.project.search import learning_rate
@@ -114,6 +115,4 @@ def _pixel_loss(images: Tensor, unclipped: Tensor, wanted: Tensor) -> Tensor:
 def _other_styles(G: StyleSampler, count: int, random: np.random.Generator) -> Tensor:
     """Of any class."""
     z = torch.from_numpy(random.standard_normal((count, G.z_dim))).float().to(G.device)
-    if not (classes := G.shape.label_dim):
-        return G.map(z)
-    return G.map(z, F.one_hot(torch.from_numpy(random.integers(classes, size=count)), classes).to(z))
+    return G.map(z, classes_in_turn(G.shape, random.integers(1 << 30, size=count).tolist()).to(z))
