@@ -14,10 +14,8 @@ REPEATS = 7
 INTERVALS = {"Gmain": 1, "Greg": 4, "Dmain": 1, "Dreg": 16}  # every step runs all phases, and is weighted by these
 WITHOUT = {
     "nothing": patch.dict({}),
+    "compiled kernels": patch("dnnlib.ops.cpu.programs.FEWEST_VALUES", 2**62),
     "Winograd": patch("dnnlib.ops.conv.WINOGRAD_PIXELS", 2**62),
-    "patches": patch("dnnlib.ops.conv.PATCH_CHANNELS", 2**62),
-    "narrow products": patch("dnnlib.ops.cpu.narrow.WIDTH", 0),
-    "sparse FIR": patch("dnnlib.ops.fir.MOST_SPARSE_VALUES", 0),
     "sparse resampling": patch("dnnlib.ops.separable.sparse", SimpleNamespace(suits=lambda x: False)),
 }
 

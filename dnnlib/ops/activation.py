@@ -9,10 +9,11 @@ from torch import Tensor
 
 from dnnlib.ops import fir
 from dnnlib.ops.conv import conv2d, mix_channels
+from dnnlib.ops.cpu import programs
 from dnnlib.ops.fused import activation as fused
 from dnnlib.ops.modes import channels_last, is_eager_cpu, wants_fused_kernels, wants_stock_ops, wants_weight_gradients
 
-SLOPE = 0.2
+SLOPE = fused.SLOPE
 GAIN = math.sqrt(2)  # keeps the variance; callers fold it into their weights and biases
 
 
@@ -50,7 +51,7 @@ def activate(
     A clamp of 0 is none. `overwrite` promises that nothing reads x again, not even a backward pass.
     """
     if wants_fused_kernels() and scale is None and noise is None:
-        return fused.activate(fused.Operands(x, bias=bias), clamp, x.dtype)[0]
+        return _fused(fused.Operands(x, bias=bias), clamp, x.dtype)[0]
     if not wants_stock_ops():
         return _Activate.apply(x, scale, noise, bias, clamp, overwrite and is_eager_cpu(x))
     x = x if scale is None else x * scale
@@ -73,11 +74,12 @@ def activate_styled(
 
     With `blurs`, x comes from a doubling convolution, and is filtered first.
     """
-    if wants_fused_kernels():
+    if wants_fused_kernels() or programs.suits(x):
         operands = fused.Operands(x, scale, bias=bias, style=readers.style, to_colours=readers.to_colours)
         if noise is not None:
-            operands = operands._replace(planes=noise.expand(len(x), -1, -1, -1), spread=strength.expand(1, len(bias)))
-        maps, colours = fused.activate(operands, clamp, readers.dtype, blur="before" if blurs else "none")
+            planes = noise.to(bias.dtype).expand(len(x), -1, -1, -1)
+            operands = operands._replace(planes=planes, spread=strength.expand(1, len(bias)))
+        maps, colours = _fused(operands, clamp, readers.dtype, "before" if blurs else "none")
         return maps, None if colours is None else colours + readers.colour_bias[:, None, None]
     x = fir.blur(x, padding=1, gain=4) if blurs else x
     added = None if noise is None else (noise * strength).to(x.dtype)
@@ -98,7 +100,8 @@ def convolve_and_activate(
     """The result in `dtype`: filtered for a convolution of stride 2 if it `blurs`, or else plus any residual."""
     kernel = weight.shape[2]
     padding = kernel // 2 if stride == 1 else 0
-    if not wants_fused_kernels():
+    is_compiled = programs.suits(x, len(weight)) and (kernel > 1 or dtype == x.dtype)
+    if not (wants_fused_kernels() or is_compiled):
         x = channels_last(x).to(dtype) if kernel == 1 else x
         y = activate(conv2d(x, weight.to(x.dtype), bias.to(x.dtype), stride, padding), clamp=clamp, overwrite=True)
         return (fir.blur(y, padding=2) if blurs else y if residual is None else y + residual).to(dtype)
@@ -106,7 +109,25 @@ def convolve_and_activate(
         operands = fused.Operands(planes=x, spread=weight.flatten(1).T, bias=bias)
     else:
         operands = fused.Operands(conv2d(x, weight, None, stride, padding), bias=bias)
-    return fused.activate(operands, clamp, dtype, blur="after" if blurs else "none", residual=residual)[0]
+    return _fused(operands, clamp, dtype, "after" if blurs else "none", residual)[0]
+
+
+def _fused(
+    operands: fused.Operands,
+    clamp: float,
+    dtype: torch.dtype | None,
+    blur: fused.Blur = "none",
+    residual: Tensor | None = None,
+) -> tuple[Any, Any]:
+    """By Triton's kernels, or else by the CPU's compiled ones, which neither filter nor change the type."""
+    if wants_fused_kernels():
+        return fused.activate(operands, clamp, dtype, blur=blur, residual=residual)
+    from dnnlib.ops.cpu import activation as passes  # loads LLVM
+
+    if blur == "before":
+        operands = operands._replace(x=fir.blur(operands.x, padding=1, gain=4))
+    maps, colours = fused.activate(operands, clamp, dtype, residual=residual, passes=passes)
+    return dtype and (fir.blur(maps, padding=2) if blur == "after" else maps).to(dtype), colours
 
 
 class _Activate(torch.autograd.Function):

@@ -6,13 +6,14 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dnnlib.ops.cpu import narrow, patches, sparse, winograd
+from dnnlib.ops.cpu import narrow, patches, programs, sparse
 from dnnlib.ops.modes import as_kernel, channels_last, wants_stock_ops, wants_weight_gradients, widened
 from dnnlib.shared_cpu import threads_apart
 
 # Where each method starts to win on an AVX2 CPU. Fixed, not timed at run time: a resumed run must round alike.
-WINOGRAD_CHANNELS, WINOGRAD_GRADIENT_CHANNELS, WINOGRAD_PIXELS = 64, 32, 1024
-PATCH_CHANNELS = 32
+WINOGRAD_PIXELS, PATCH_CHANNELS = 128, 32  # the pixels are those of the smaller side, for each thread
+WINOGRAD_FILTERS = {(3, 1), (3, 2), (4, 2), (5, 2)}  # sizes and strides
+MOST_GRADIENT_BYTES = 1 << 26  # each thread has its own sum of a weight's gradient, of four times the weight's size
 
 
 class Geometry(NamedTuple):
@@ -74,7 +75,11 @@ class _Convolution(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry) -> Tensor:
         ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
         ctx.geometry = geometry
-        return _convolve(_prepared(x), _prepared(weight), None if bias is None else widened(bias), geometry).to(x.dtype)
+        wide_x, wide_bias = _prepared(x), None if bias is None else widened(bias)
+        if not _suits_winograd(wide_x, weight, geometry):
+            return _convolve(wide_x, _prepared(weight), wide_bias, geometry).to(x.dtype)
+        y = _sweep(wide_x, widened(weight), geometry, True, None)[0]
+        return (y if wide_bias is None else y.add_(wide_bias[:, None, None])).to(x.dtype)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -82,13 +87,13 @@ class _Convolution(torch.autograd.Function):
         back = ctx.geometry._replace(transposed=not ctx.geometry.transposed)
         x_grad = weight_grad = bias_grad = None
         if ctx.needs_input_grad[1] and wants_weight_gradients():
-            wide_grad, wide_x, wide_weight = _prepared(grad), _prepared(x), _prepared(weight)
-            if _suits_winograd(wide_grad, weight, back, WINOGRAD_GRADIENT_CHANNELS):
-                kernel = wide_weight if ctx.needs_input_grad[0] else None
-                x_grad, weight_grad = _sweep(wide_grad, back, kernel, None, wide_x)
+            wide_grad, wide_x = _prepared(grad), _prepared(x)
+            sums_fit = 4 * weight.nbytes * torch.get_num_threads() <= max(MOST_GRADIENT_BYTES, 2 * grad.nbytes)
+            if sums_fit and _suits_winograd(wide_grad, weight, back):
+                x_grad, weight_grad = _sweep(wide_grad, widened(weight), back, ctx.needs_input_grad[0], wide_x)
             else:
                 source, result = (wide_x, wide_grad) if back.transposed else (wide_grad, wide_x)
-                weight_grad = _weight_gradient(source, result, wide_weight, back)
+                weight_grad = _weight_gradient(source, result, _prepared(weight), back)
         if ctx.needs_input_grad[2] and wants_weight_gradients():
             bias_grad = grad.sum((0, 2, 3))
         if ctx.needs_input_grad[0] and x_grad is None:
@@ -101,25 +106,22 @@ def _suits_products(x: Tensor) -> bool:
     return sparse.suits(x) and not torch.is_grad_enabled()
 
 
-def _suits_winograd(x: Tensor, weight: Tensor, geometry: Geometry, fewest_channels: int) -> bool:
-    if weight.shape[2:] != (3, 3) or geometry[:2] != (1, 1) or geometry.groups > 1 or not _suits_products(x):
+def _suits_winograd(x: Tensor, weight: Tensor, geometry: Geometry) -> bool:
+    size, (stride, padding, transposed, groups) = weight.shape[2], geometry
+    if (size, stride) not in WINOGRAD_FILTERS or weight.shape[3] != size or padding >= size or groups > 1:
         return False
-    count, _, height, width = x.shape
-    return min(weight.shape[:2]) >= fewest_channels and count * height * width >= WINOGRAD_PIXELS
+    if torch.is_grad_enabled() or not programs.suits(x) or any(side % programs.NARROWEST for side in weight.shape[:2]):
+        return False
+    return x.numel() // x.shape[1] // (1 if transposed else stride**2) >= WINOGRAD_PIXELS * torch.get_num_threads()
 
 
-def _sweep(
-    x: Tensor, geometry: Geometry, weight: Tensor | None, bias: Tensor | None, partner: Tensor | None
-) -> list[Any]:
-    """`winograd.sweep` with channels on the second axis. Detached, or autograd would forbid changes in place."""
-    weight, partner = (None if tensor is None else tensor.permute(0, 2, 3, 1) for tensor in (weight, partner))
-    results = winograd.sweep(x.permute(0, 2, 3, 1), geometry.transposed, weight, bias, partner)
-    return [None if result is None else result.permute(0, 3, 1, 2).detach() for result in results]
+def _sweep(x: Tensor, weight: Tensor, geometry: Geometry, convolves: bool, partner: Tensor | None) -> tuple[Any, Any]:
+    from dnnlib.ops.cpu import winograd  # loads LLVM
+
+    return winograd.sweep(x, weight, *geometry[:3], convolves, partner)
 
 
 def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry) -> Tensor:
-    if _suits_winograd(x, weight, geometry, WINOGRAD_CHANNELS):
-        return _sweep(x, geometry, weight, bias, None)[0]
     convolve = F.conv_transpose2d if geometry.transposed else F.conv2d
     return convolve(x, as_kernel(weight), bias, geometry.stride, geometry.padding, groups=geometry.groups)
 

@@ -8,11 +8,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dnnlib.ops.cpu import sparse
+from dnnlib.ops.cpu import programs, sparse
 from dnnlib.ops.fused import fir as fused
 from dnnlib.ops.modes import channels_last, wants_fused_kernels, wants_stock_ops, widened, widened_for_upsampling
 
 TAPS = (1, 3, 3, 1)
+LONGEST_DENSE_SIDE = 128  # up to here, plain matrix products double a planar picture fastest
 MOST_SPARSE_VALUES = 3 << 20  # beyond the cache, a second pass costs memory and gains no time
 
 
@@ -35,10 +36,21 @@ def with_halved(x: Tensor) -> tuple[Tensor, Tensor]:
 
 def add_doubled(detail: Tensor, picture: Tensor) -> Tensor:
     """For the few channels of a picture."""
-    if not wants_fused_kernels():
-        return double(picture) + detail
-    # As planes of one channel, so that channels-last is planar.
-    return fused.double(picture.flatten(0, 1)[:, None], detail.flatten(0, 1)[:, None]).view(detail.shape)
+    if wants_fused_kernels():  # as planes of one channel, so that channels-last is planar
+        return fused.double(picture.flatten(0, 1)[:, None], detail.flatten(0, 1)[:, None]).view(detail.shape)
+    if sparse.suits(picture) and max(picture.shape[2:]) <= LONGEST_DENSE_SIDE:
+        down, across = (_doubling(side, picture.dtype) for side in picture.shape[2:])
+        planes = picture.flatten(0, 1) @ across.T
+        return torch.baddbmm(detail.flatten(0, 1), down.expand(len(planes), -1, -1), planes).view(detail.shape)
+    return double(picture) + detail
+
+
+@functools.cache
+@torch.inference_mode(False)
+def _doubling(side: int, dtype: torch.dtype) -> Tensor:
+    """[2 · side, side]."""
+    tap = np.arange(2 * side)[:, None] + 1 - 2 * np.arange(side)
+    return torch.from_numpy(np.where((tap >= 0) & (tap < len(TAPS)), np.take(TAPS, tap, mode="clip") / 4, 0)).to(dtype)
 
 
 def _filter(x: Tensor, stride: int, padding: int, transposed: bool, gain: float) -> Tensor:
@@ -88,6 +100,11 @@ class _Filter(torch.autograd.Function):
         else:
             ctx.adjoint = (stride, padding, not transposed, gain)
         wide = _widened(x, transposed)
+        if programs.suits(wide):
+            from dnnlib.ops.cpu import tiles  # loads LLVM
+
+            taps = tuple(tap * gain**0.5 / sum(TAPS) for tap in TAPS)
+            return tiles.fir(channels_last(wide), taps, stride, padding, transposed).to(x.dtype)
         is_small = x.numel() * (stride**2 if transposed else 1) <= MOST_SPARSE_VALUES
         return (_multiply if is_small and sparse.suits(wide) else _convolve)(
             wide, stride, padding, transposed, gain

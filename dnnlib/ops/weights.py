@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dnnlib.ops.cpu import programs
 from dnnlib.ops.modes import is_eager_cpu, wants_stock_ops
 
 
@@ -61,6 +62,10 @@ class _WithSquares(torch.autograd.Function):
         ctx.save_for_backward(weight)
         ctx.transposed = transposed
         ordered = weight.transpose(0, 1) if transposed else weight.view_as(weight)
+        if programs.suits(weight):
+            from dnnlib.ops.cpu.squares import sum_squares  # loads LLVM
+
+            return ordered.to(dtype), sum_squares(weight)
         if is_eager_cpu(weight):  # its convolutions take any layout, and its `vector_norm` is slow
             return ordered.to(dtype), weight.square().sum((2, 3))
         squares = torch.linalg.vector_norm(weight, dim=(2, 3)).square_()

@@ -20,7 +20,7 @@ WORKLOADS = ("small", "medium", "large")
 @run_options
 @speed_options
 def command(workloads: tuple[str, ...], seconds: float, as_json: bool, **options: Any) -> None:
-    """Time the training loop, with augmentation at p = 0.3 if the recipe has any.
+    """Time the training loop, with augmentation at p = 0.3 if the recipe has any, and then drawing.
 
     With --data or --resolution it times the training flags given. Otherwise it times the standard workloads (all
     three if none is named), which the flags then modify.

@@ -20,6 +20,7 @@ def test_it_times_whole_cycles_of_any_flags():
     phases = result["phase_ms"]
     step_ms = phases["Gmain"] + phases["Greg"] / 4 + phases["Dmain"] + phases["Dreg"] / 16
     assert 0.3 < step_ms / (result["sec_per_kimg"] * 8) < 2  # medians, on a machine that may be busy
+    assert 0 < result["drawing_ms"] < phases["Gmain"]
     assert 0 < result["gflops"] < result["convolution_gflops"]
     assert 0.1 < result["peak_cpu_mem_gb"] < 4
     assert tuple(WORKLOADS) == NAMES

@@ -95,7 +95,10 @@ class LatentSampler(Sampler):
 
     def latents(self, seeds: Sequence[int]) -> Tensor:
         """As NVIDIA's tools draw them."""
-        z = np.stack([np.random.RandomState(seed).standard_normal(self.z_dim) for seed in seeds])
+        random, z = np.random.RandomState(0), np.empty((len(seeds), self.z_dim))
+        for row, seed in enumerate(seeds):
+            random.seed(seed)  # far quicker than making a new one
+            z[row] = random.standard_normal(self.z_dim)
         return torch.from_numpy(z).float().to(self.device)
 
     def sample(self, seeds: Sequence[int], labels: Tensor, options: SamplingOptions) -> Tensor:

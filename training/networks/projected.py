@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.ops.activation import SLOPE
+from dnnlib.options import is_word
 from dnnlib.randomness import Key
-from dnnlib.settings import is_word, setting
+from dnnlib.settings import setting
 from training.data.shape import DataShape
 from training.engine.limits import MAX_CHANNELS, MAX_SIDE
 from training.networks.layers import Conv, Init, Linear, channels_at, contiguous_on_mps

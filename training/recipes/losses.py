@@ -8,8 +8,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dnnlib.ops.modes import input_gradient
-
 LossName = Literal["vanilla", "lsgan", "wgan", "hinge"]
 
 
@@ -48,9 +46,3 @@ RELATIVISTIC = PairedLoss(lambda real, fake: F.softplus(fake - real), lambda rea
 def per_sample(values: Tensor) -> Tensor:
     """[N, ...] to each sample's mean [N]."""
     return values.flatten(1).mean(1) if values.ndim > 1 else values
-
-
-def r1_penalty(judge: Callable[[Tensor], Tensor], reals: Tensor) -> tuple[Tensor, Tensor]:
-    """|∇D|² at each real, and its logits."""
-    logits = judge(reals := reals.detach().requires_grad_())
-    return input_gradient(per_sample(logits), reals).square().sum((1, 2, 3)), logits

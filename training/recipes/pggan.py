@@ -10,8 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dnnlib.devices import Placement
+from dnnlib.options import SettingError
 from dnnlib.randomness import Drawn, Draws, Inputs
-from dnnlib.settings import SettingError, setting
+from dnnlib.settings import setting
 from training.data.shape import DataShape, doublings
 from training.engine.config import TrainingConfig
 from training.engine.limits import MAX_BATCH, MAX_CHANNELS, MAX_LATENT

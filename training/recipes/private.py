@@ -37,8 +37,8 @@ class PrivateObjective(Objective):
         phase = Phase("Dmain", optimizer, batch, draw_fakes, partial(self._side_loss, "fake"), (FAKE_LABELS,))
         records = Records(draw_reals, partial(self._side_loss, "real"), self._view_reals)
         # The weight gives the mean over as many fakes as expected reals.
-        own = {"weight": 0.5, "counts_images": True, "prepare": self._view_fakes, "after": self.after_critics}
-        return replace(phase, records=records, **own | options)
+        phase = replace(phase, weight=0.5, counts_images=True, prepare=self._view_fakes, after=self.after_critics)
+        return replace(phase, records=records, **options)
 
     def _draw_side(self, side: str, draws: Draws) -> Drawn:
         return self.draw((side,), _of_side(penalties_of(self.critics), side), draws)

@@ -7,7 +7,8 @@ from torch import Tensor, nn
 
 from dnnlib.devices import Placement
 from dnnlib.errors import SteadyGANError
-from dnnlib.settings import SettingError, Settings, setting
+from dnnlib.options import SettingError
+from dnnlib.settings import Settings, setting
 from training.augment.augmentation import Mode
 from training.data.shape import DataShape
 from training.data.training_set import TrainingSet

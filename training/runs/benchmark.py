@@ -1,4 +1,4 @@
-"""`steadygan benchmark`: how fast whole cycles of real training steps run on this machine."""
+"""`steadygan benchmark`: how fast whole cycles of real training steps, and drawing, run on this machine."""
 
 import math
 import statistics
@@ -28,9 +28,12 @@ from training.data.convert.options import parse_resolution
 from training.data.labels import Labels
 from training.data.listing import MANIFEST
 from training.engine.inputs import sample_inputs
+from training.engine.model import SavedModel
 from training.engine.phase import Phase
 from training.engine.rounds import Trainables, run_round
 from training.engine.step import Stepper
+from training.inference.sampling import BATCH_PIXELS
+from training.networks.interfaces import LatentSampler, SamplingOptions
 from training.recipes.plugins import with_plugin
 from training.recipes.registry import recipe_class
 from training.runs.assemble import assembled
@@ -47,6 +50,7 @@ WORKLOADS = {
 }
 MAX_NOISE_SIDE = 8192
 _TIMED_CONVOLUTIONS = 20
+_DRAWING_SHARE = 0.1  # of --seconds
 _PICTURES, _PIXELS = 64, 2**26  # larger pictures are fewer
 
 
@@ -64,6 +68,7 @@ class Measurement:
     steps: int
     sec_per_kimg: float
     phase_ms: dict[str, float]
+    drawing_ms: float | None  # for a picture
     peak_cpu_mem_gb: float  # of the main process
     peak_gpu_mem_gb: float
     gflops: float
@@ -78,6 +83,7 @@ class Measurement:
             f"{self.processes} x {self.device}, {self.precision}, {self.kernels} kernels, {self.steps} steps",
             f"{self.sec_per_kimg:.2f} s per kimg",
             ", ".join(f"{name} {milliseconds:.1f} ms" for name, milliseconds in self.phase_ms.items()),
+            *([f"{self.drawing_ms:.3g} ms to draw a picture"] if self.drawing_ms else []),
             f"peak memory {self.peak_cpu_mem_gb:.2f} GiB{gpu}",
             f"{self.gflops:.0f} GFLOP/s, {self.share_of_convolution_rate:.0%} of a lone convolution's "
             f"{self.convolution_gflops:.0f}",
@@ -109,6 +115,7 @@ def _measure(workload: str, plan: Plan, seconds: float, group: ProcessGroup) -> 
         steps, images, elapsed, phase_seconds = _time_cycles(stepper, seconds)
         device = stepper.placement.device
         peaks = peak_resident_bytes() / GIB, peak_device_bytes(device)[0] / GIB
+        drawing_ms = _drawing_ms(plan, stepper, seconds * _DRAWING_SHARE)
         possible = sum(group.gather(convolution_rate(stepper.placement)))
     achieved = flops_per_step(plan) * steps / elapsed
     return Measurement(
@@ -124,6 +131,7 @@ def _measure(workload: str, plan: Plan, seconds: float, group: ProcessGroup) -> 
         steps,
         elapsed / images * 1000,
         {name: statistics.median(times) * 1000 for name, times in phase_seconds.items()},
+        drawing_ms,
         *peaks,
         achieved / 1e9,
         possible / 1e9,
@@ -132,10 +140,20 @@ def _measure(workload: str, plan: Plan, seconds: float, group: ProcessGroup) -> 
     )
 
 
-def time_steps(stepper: Stepper, seconds: float) -> tuple[int, float]:
-    """Steps and their seconds: whole cycles, after a warm-up."""
-    steps, _, elapsed, _ = _time_cycles(stepper, seconds)
-    return steps, elapsed
+@torch.no_grad()
+def _drawing_ms(plan: Plan, stepper: Stepper, seconds: float) -> float | None:
+    """For a picture, in the batches and the precision that `generate` takes. None unless one pass makes a picture."""
+    if not isinstance(getattr(stepper.recipe, "G_ema", None), LatentSampler):
+        return None
+    model = SavedModel("benchmark", plan.recipe, plan.settings, plan.data.shape, stepper.recipe.tensors())
+    G: Any = stepper.recipe.load_generator(plan.config, model).to(stepper.placement.device)
+    count = max(BATCH_PIXELS // (G.shape.width * G.shape.height), 1)
+    labels, times = torch.eye(1, G.shape.label_dim, device=G.device).expand(count, -1), list[float]()
+    while len(times) < 2 or sum(times[1:]) < seconds:  # the first warms up
+        start = time.perf_counter()
+        G.sample(range(count), labels, SamplingOptions()).cpu()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[1:]) * 1000 / count
 
 
 def _cycle_steps(phases: Sequence[Phase]) -> int:

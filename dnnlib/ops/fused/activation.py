@@ -18,6 +18,7 @@ from dnnlib.ops.fused import fir
 from dnnlib.ops.fused.launch import Tiling, empty_maps, kernel_op
 from dnnlib.ops.modes import channels_last, wants_weight_gradients
 
+SLOPE = 0.2
 Blur = Literal["none", "before", "after"]
 Optionals = Sequence[Tensor | None]
 
@@ -36,14 +37,21 @@ SUMMED = ("scale", "style", "to_colours", "spread", "bias")  # their gradients, 
 
 
 def activate(
-    operands: Operands, clamp: float, dtype: torch.dtype | None, *, blur: Blur = "none", residual: Tensor | None = None
+    operands: Operands,
+    clamp: float,
+    dtype: torch.dtype | None,
+    *,
+    blur: Blur = "none",
+    residual: Tensor | None = None,
+    passes: Any = None,
 ) -> tuple[Tensor, Tensor]:
     """The maps in `dtype`, and the colours [N, colours, H, W]. They are None without `dtype`, or `to_colours`.
 
     A blur "before" is that of a doubling layer: it takes one pixel off x. One "after" prepares a strided
     convolution: it adds one pixel, and goes with x and a bias alone.
+    `passes` has the three functions of `_Triton`, for another device.
     """
-    return _Activate.apply(clamp, dtype, blur, residual, *_laid_out(operands))
+    return _Activate.apply(passes or _Triton, clamp, dtype, blur, residual, *_laid_out(operands))
 
 
 def _laid_out(operands: Optionals) -> Operands:
@@ -168,25 +176,54 @@ def _activation_second(
     return _present(results)
 
 
-class _Activate(torch.autograd.Function):
+class _Triton:
     @staticmethod
     def forward(
-        ctx: Any, clamp: float, dtype: torch.dtype | None, blur: Blur, residual: Tensor | None, *operands: Tensor | None
-    ) -> tuple[Tensor | None, Tensor | None]:
-        ctx.save_for_backward(*operands)
-        ctx.set_materialize_grads(False)
-        ctx.clamp, ctx.blur, given = clamp, blur, Operands(*operands)
+        given: Operands, residual: Tensor | None, clamp: float, dtype: torch.dtype | None, blur: Blur
+    ) -> tuple[Any, Any]:
         if blur == "after":
             return fir.filter_blur(given.x, given.bias, 2, 1.0, clamp), None
-        results = _activation(given, None if residual is None else channels_last(residual), clamp, dtype, blur)
+        results = _activation(given, residual, clamp, dtype, blur)
         return results[0] if dtype else None, None if given.to_colours is None else _joined(results[-1])
 
     @staticmethod
+    def backward(given: Operands, grads: Optionals, wanted: Operands, clamp: float, blur: Blur) -> Operands:
+        return _take_gradients(_activation_backward(given, grads, wanted, clamp, blur), given, wanted)
+
+    @staticmethod
+    def second(
+        given: Operands, grads: Optionals, tangents: Operands, wanted: Operands, of_grads: Sequence[bool], clamp: float
+    ) -> tuple[Any, ...]:
+        """The gradients of the operands, and then of the two gradients."""
+        results = _activation_second(given, grads, tangents, [*wanted, *of_grads], clamp)
+        gradients = _take_gradients(results, given, wanted)
+        return *gradients, results[0] if of_grads[0] else None, _joined(results[-1]) if of_grads[1] else None
+
+
+class _Activate(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        passes: Any,
+        clamp: float,
+        dtype: torch.dtype | None,
+        blur: Blur,
+        residual: Tensor | None,
+        *operands: Tensor | None,
+    ) -> tuple[Tensor | None, Tensor | None]:
+        ctx.save_for_backward(*operands)
+        ctx.set_materialize_grads(False)
+        ctx.passes, ctx.clamp, ctx.blur = passes, clamp, blur
+        return passes.forward(
+            Operands(*operands), None if residual is None else channels_last(residual), clamp, dtype, blur
+        )
+
+    @staticmethod
     def backward(ctx: Any, maps_grad: Tensor | None, colours_grad: Tensor | None) -> tuple[Tensor | None, ...]:
-        given, blur, wanted = Operands(*ctx.saved_tensors), ctx.blur, Operands(*ctx.needs_input_grad[4:])
+        given, blur, wanted = Operands(*ctx.saved_tensors), ctx.blur, Operands(*ctx.needs_input_grad[5:])
         if not wants_weight_gradients():
             wanted = wanted._replace(spread=False, bias=False)
-        residual_grad, gradients = maps_grad if ctx.needs_input_grad[3] else None, Operands()
+        residual_grad, gradients = maps_grad if ctx.needs_input_grad[4] else None, Operands()
         if any(wanted) and not (maps_grad is None and colours_grad is None):
             if torch.is_grad_enabled() and blur != "none":  # the second derivative has no filter of its own
                 if blur == "before":
@@ -196,38 +233,36 @@ class _Activate(torch.autograd.Function):
                 blur = "none"
             maps_grad = None if maps_grad is None else channels_last(maps_grad)
             colours_grad = None if colours_grad is None else colours_grad.contiguous()
-            gradients = Operands(*_Backward.apply(ctx.clamp, blur, wanted, *given, maps_grad, colours_grad))
+            gradients = Operands(*_Backward.apply(ctx.passes, ctx.clamp, blur, wanted, *given, maps_grad, colours_grad))
             if ctx.blur == "before" and wanted.x:
                 gradients = gradients._replace(x=fir.blur(gradients.x, 2, 4.0))
-        return None, None, None, residual_grad, *gradients
+        return None, None, None, None, residual_grad, *gradients
 
 
 class _Backward(torch.autograd.Function):
     """Its tensors are the operands, then the gradients of the maps and of the colours."""
 
     @staticmethod
-    def forward(ctx: Any, clamp: float, blur: Blur, wanted: Operands, *tensors: Tensor | None) -> tuple[Any, ...]:
+    def forward(
+        ctx: Any, passes: Any, clamp: float, blur: Blur, wanted: Operands, *tensors: Tensor | None
+    ) -> tuple[Any, ...]:
         ctx.save_for_backward(*tensors)
         ctx.set_materialize_grads(False)
-        ctx.clamp, given = clamp, Operands(*tensors[:-2])
-        return tuple(_take_gradients(_activation_backward(given, tensors[-2:], wanted, clamp, blur), given, wanted))
+        ctx.passes, ctx.clamp = passes, clamp
+        return tuple(passes.backward(Operands(*tensors[:-2]), tensors[-2:], wanted, clamp, blur))
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
         given, grads = Operands(*ctx.saved_tensors[:-2]), ctx.saved_tensors[-2:]
-        wanted, (of_maps, of_colours) = Operands(*ctx.needs_input_grad[3:-2]), ctx.needs_input_grad[-2:]
-        moved = _laid_out(tangents)
+        wanted, moved = Operands(*ctx.needs_input_grad[4:-2]), _laid_out(tangents)
         moved = moved._replace(planes=None if moved.planes is None else moved.planes.contiguous())
         if not _present([moved.scale, moved.spread, moved.style, moved.to_colours]):
             wanted = wanted._replace(x=False, planes=False, bias=False)  # all zero, as in R1
-        results = _activation_second(given, grads, moved, [*wanted, of_maps, of_colours], ctx.clamp)
-        gradients = _take_gradients(results, given, wanted)
         return (
             None,
             None,
             None,
-            *gradients,
-            results[0] if of_maps else None,
-            _joined(results[-1]) if of_colours else None,
+            None,
+            *ctx.passes.second(given, grads, moved, wanted, ctx.needs_input_grad[-2:], ctx.clamp),
         )

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 
 from dnnlib.ops import bilinear, conv, fir, separable
 from dnnlib.ops.activation import activate
-from dnnlib.ops.cpu import patches, winograd
+from dnnlib.ops.cpu import patches
 from dnnlib.ops.modes import fixed_shapes, input_gradient
 
 pytestmark = pytest.mark.parametrize("path", ["cpu", "cpu-fixed-shapes", pytest.param("cuda", marks=pytest.mark.cuda)])
@@ -60,6 +60,13 @@ def test_fir(path, tuned, plain):
         assert_twins(path, tuned, plain, normal(path, (count, 3, 6, 8)))
 
 
+def test_adding_a_doubled_picture(path):
+    def plain(detail, picture):
+        return detail + plain_filter(with_zeros(picture), 2, 1, 4)
+
+    assert_twins(path, fir.add_doubled, plain, normal(path, (2, 3, 6, 10), (2, 3, 3, 5)))
+
+
 @pytest.mark.parametrize("clamp", [0, 0.5, 100])
 def test_activation(path, clamp):
     def plain(x, bias):
@@ -103,12 +110,9 @@ def test_a_clamped_value_has_no_gradient_in_any_precision(path, dtype):
 def kernels(request, monkeypatch):
     """With "products", layers of any size take the paths that are meant for large ones, in several bands."""
     if request.param == "products":
-        for name in ("WINOGRAD_CHANNELS", "WINOGRAD_GRADIENT_CHANNELS", "WINOGRAD_PIXELS", "PATCH_CHANNELS"):
-            monkeypatch.setattr(conv, name, 1)
+        monkeypatch.setattr(conv, "PATCH_CHANNELS", 1)
         monkeypatch.setattr(patches, "BAND_VALUES", 1)
         monkeypatch.setattr(patches, "FEWEST_PATCHES", 7)
-        monkeypatch.setattr(winograd, "BAND_VALUES", 1)
-        monkeypatch.setattr(winograd, "FEWEST_TILES", 7)
 
 
 @pytest.mark.parametrize(
@@ -135,15 +139,6 @@ def test_transposed_convolution(path):
     assert_twins(path, *(lambda *a, f=f: f(*a, stride=2) for f in (conv.conv_transpose2d, F.conv_transpose2d)), inputs)
 
 
-@pytest.mark.parametrize("threads", [1, 2, 4])
-@pytest.mark.parametrize("size", [(4, 8), (14, 11)])
-@pytest.mark.parametrize("kernels", ["products"], indirect=True)
-def test_winograd_deals_the_batch_into_any_number_of_lanes(path, kernels, monkeypatch, threads, size):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
-    inputs = normal(path, (15 if threads == 4 else 14, 3, *size), (2, 3, 3, 3), (2,))
-    assert_twins(path, *(lambda *a, f=f: f(*a, padding=1) for f in (conv.conv2d, F.conv2d)), inputs)
-
-
 @pytest.mark.usefixtures("kernels")
 def test_a_weight_gradient_alone(path):
     x, weight = normal(path, (2, 3, 8, 8), (5, 3, 3, 3))
@@ -164,14 +159,6 @@ def test_results_may_be_changed_in_place(path):
     x, weight = (tensor.requires_grad_() for tensor in normal(path, (2, 3, 8, 8), (3, 3, 3, 3)))
     for y in (conv.conv2d(x, weight, padding=1), conv.conv2d(x, weight[..., :1, :1]), fir.halve(x)):
         y.mul_(2).sum().backward()
-
-
-def test_a_wide_layer_in_fp32_takes_winograd_on_a_cpu_and_stays_accurate(path, monkeypatch):
-    calls = []
-    monkeypatch.setattr(winograd, "sweep", lambda *a, f=winograd.sweep: calls.append(a[-1] is not None) or f(*a))
-    x, weight = normal(path, (4, 128, 16, 16), (128, 128, 3, 3), dtype=torch.float32)
-    assert_twins(path, *(lambda *a, f=f: f(*a, padding=1) for f in (conv.conv2d, F.conv2d)), [x, weight / 34], 1e-4)
-    assert set(calls) == ({False, True} if path == "cpu" else set())  # without a weight gradient, and with one
 
 
 def test_an_input_gradient_computes_no_weight_gradient(path, monkeypatch):

@@ -189,7 +189,8 @@ class Synthesis(nn.Module):
         own = apply_each([torgb.affine for torgb in drawing], ws[:, first + 1 :: 2])  # each has the next layer's w
         for index, torgb, weight, style in zip(itertools.count(first, 2), drawing, weights, own):
             to_colours = weight.flatten(1)[:, None] * style
-            readers[index] = readers[index]._replace(to_colours=to_colours, colour_bias=torgb.bias)
+            bias = torgb.bias.view(-1)  # the benchmark's FLOP counter fails on a module whose input is a leaf
+            readers[index] = readers[index]._replace(to_colours=to_colours, colour_bias=bias)
         return styles, readers
 
 
