@@ -5,7 +5,8 @@ TORCH_ALL ?= torch==2.14.1 torchvision==0.29.1
 # These depend on PyTorch's own arithmetic, so they run on each version of it.
 EVERY_TORCH = tests/recipes/test_trajectories.py tests/dnnlib/ops
 # Between them, these use every other dependency.
-SMOKE = tests/docs tests/data/test_decode.py tests/data/test_label_encodings.py tests/runs/test_request.py tests/test_api.py
+SMOKE = tests/docs tests/data/test_decode.py tests/data/test_label_files.py tests/dnnlib/test_options.py \
+	tests/runs/test_request.py tests/test_api.py
 
 # pip runs with --no-compile, so without a bytecode cache every process would compile PyTorch anew.
 unexport PYTHONDONTWRITEBYTECODE
