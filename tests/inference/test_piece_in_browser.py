@@ -193,6 +193,7 @@ def test_it_plays_in_another_pages_frame_on_a_phone(studio, visit, tmp_path):
     expect(inner.locator("canvas")).to_have_attribute("data-frames", re.compile(r"\d\d"), timeout=120_000)
     boxes = inner.locator("nav button:visible").evaluate_all("all => all.map(each => each.getBoundingClientRect())")
     assert len(boxes) >= 4 and all(box["left"] >= 0 and box["right"] <= 320 for box in boxes)
+    assert len({box["top"] for box in boxes}) == 1  # a second row would cover the sliders
 
 
 def test_the_page_holds_no_path_and_no_picture(studio):
