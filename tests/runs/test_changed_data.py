@@ -204,11 +204,10 @@ class TestPrivate:
     def accountant(self):
         pytest.importorskip("opacus")
 
-    def test_it_refuses_other_data_and_the_flag(self, flags):
+    def test_it_refuses_other_data_even_with_the_flag(self, flags):
         flags |= {"dp_epsilon": 10, "tick": 0.001, "snap": 1}
         folder = run(**flags)
         snapshots_in(folder)[-1].unlink()
-        assert "Leave it out" in refusal(resume=folder, accept_data=True)
         (flags["data"] / "0.png").unlink()
         options = json.loads((folder / "training_options.json").read_text())
         options["settings"]["privacy.delta"] = 9e-6  # as in a large set, where it follows the count

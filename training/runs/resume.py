@@ -19,7 +19,7 @@ from training.recipes.plugins import plugin_digest
 from training.recipes.registry import recipe_class
 from training.runs.hardware import settle_execution
 from training.runs.plan import DEFAULT_OUTDIR, Plan, data_record, open_data, training_set
-from training.runs.preset import DERIVED, load_preset, preset_names, resolve
+from training.runs.preset import DERIVED, load_preset, preset_names, resolve, stated_config
 from training.runs.request import Request, setting_name
 
 
@@ -36,12 +36,11 @@ def plan_resumed_run(request: Request, source: Path, launched: int | None, datas
         raise SteadyGANError(f"{path} holds a generator only. {advice}")
     earlier, model = snapshot.run, traced(snapshot, path).model
 
-    settings, changes = _changed_settings(request, model, earlier.record, notes)
+    config, settings, changes = _changed_settings(request, model, earlier.record, notes)
     execution = settle_execution(request.execution, earlier.record.execution, launched)
     if execution.precision != earlier.record.execution["precision"]:
         changes["precision"] = [earlier.record.execution["precision"], execution.precision]
     notes += [f"Changed: {key} from {old} to {new}." for key, (old, new) in changes.items()]
-    config = build(recipe_class(model.recipe).config_class, settings)
     if dataset is None:
         dataset = _reopened(request, earlier.record.data, model.recipe, config)
     data = training_set(dataset, config)
@@ -100,8 +99,8 @@ def _can_transfer(source: SavedModel) -> bool:
 
 def _changed_settings(
     request: Request, model: SavedModel, record: RunRecord, notes: list[str]
-) -> tuple[Settings, Settings]:
-    """All settings from here on, and [before, after] for those that change."""
+) -> tuple[RunConfig, Settings, Settings]:
+    """The stated config, all settings from here on, and [before, after] for those that change."""
     config_class = recipe_class(model.recipe).config_class
     given = request.settings(config_class)
     if request.cfg is not None and not (request.cfg == record.preset and request.cfg in preset_names()):
@@ -114,14 +113,15 @@ def _changed_settings(
         given = {key: v for key, v in preset.settings.items() if v != DERIVED and key not in skipped} | given
 
     before = as_settings(build(config_class, model.settings))
-    after = resolve(model.recipe, before | given, model.shape)
+    config = stated_config(model.recipe, before | given)
+    after = resolve(model.recipe, before | given, model.shape, config)
     if not Policy.of(before).allows("other settings"):
         after = enforced(model.recipe, after, record.data.count, notes.append)
     changes = {key: [before[key], after[key]] for key in after if after[key] != before[key]}
     for key in tagged(config_class, "shape") + tagged(config_class, "fixed"):
         if key in changes:
             raise _unchangeable(request, model, key, *changes[key])
-    return after, changes
+    return config, after, changes
 
 
 def _unchangeable(request: Request, model: SavedModel, key: str, old: object, new: object) -> SteadyGANError:
