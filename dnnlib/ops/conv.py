@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dnnlib.ops.cpu import narrow, patches, programs, sparse
+from dnnlib.ops.cpu import patches, programs, sparse
 from dnnlib.ops.modes import as_kernel, channels_last, wants_stock_ops, wants_weight_gradients, widened
 from dnnlib.shared_cpu import threads_apart
 
@@ -39,20 +39,15 @@ def conv_transpose2d(x: Tensor, weight: Tensor, stride: int = 1, padding: int = 
     return _convolution(x, weight, None, Geometry(stride, padding, True))
 
 
-def mix_channels(x: Tensor, matrices: Tensor, bias: Tensor | None) -> Tensor:
+def mix_channels(x: Tensor, matrices: Tensor, bias: Tensor) -> Tensor:
     """A 1×1 convolution with each sample's own weights. matrices: [N, in, out]."""
     count, _, height, width = x.shape
     pixels, matrices = widened(x).permute(0, 2, 3, 1).flatten(1, 2), widened(matrices)  # [N, HW, in]
-    if sparse.suits(pixels):
-        mixed = narrow.product(pixels, matrices, None if bias is None else widened(bias))
-    else:
-        mixed = pixels @ matrices if bias is None else torch.baddbmm(widened(bias), pixels, matrices)
+    mixed = torch.baddbmm(widened(bias), pixels, matrices)
     return mixed.to(x.dtype).view(count, height, width, -1).permute(0, 3, 1, 2)
 
 
 def _pointwise(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if min(weight.shape) <= narrow.WIDTH and sparse.suits(x):
-        return mix_channels(x, weight.T.expand(len(x), -1, -1), bias)
     pixels = widened(x).permute(0, 2, 3, 1)  # [N, H, W, in]
     mixed = F.linear(pixels, widened(weight), None if bias is None else widened(bias))
     return mixed.permute(0, 3, 1, 2).to(x.dtype)

@@ -55,6 +55,10 @@ class AdamConfig:
     beta1: float = setting(0.5, low=0, high=0.9999, fixed=True)  # at 0, Adam keeps no first moment
     beta2: float = setting(0.999, low=0, high=0.999999)
 
+    @property
+    def betas(self) -> tuple[float, float]:
+        return self.beta1, self.beta2
+
 
 @dataclass(frozen=True)
 class ScheduleConfig:
@@ -139,6 +143,11 @@ def ema_decay(step_images: int, images_seen: int, half_life_kimg: float, ramp: f
     if ramp:
         half_life = min(half_life, ramp * images_seen)
     return 0.5 ** (step_images / half_life) if half_life else 0.0
+
+
+def norm_groups(size: int) -> dict[str, Any]:
+    """For the options of a phase whose batch norms couple this many samples."""
+    return {"group": size, "group_setting": NORM_GROUP_SETTING}
 
 
 def check_doubles_to(shape: DataShape, network: str) -> None:
@@ -255,6 +264,11 @@ class GAN(Generative):
 
     def make_discriminator(self) -> nn.Module:
         raise NotImplementedError
+
+    def adams(self, betas: tuple[float, float]) -> tuple[Adam, Adam]:
+        """G's and D's, at the learning rates of their sections."""
+        G = self.adam("G", self.G, self.config.generator.lr, betas)
+        return G, self.adam("D", self.D, self.config.discriminator.lr, betas)
 
     def add_augmentation(self, name: str = "") -> Augmentation:
         augmentation, key = Augmentation(self.config.augment, self.config.diffaugment), "augment"

@@ -20,11 +20,7 @@ from training.engine.progress import Progress
 from training.networks.cyclegan import GeneratorConfig, Generators, plain_instance_norm
 from training.networks.layers import init_weights
 from training.networks.patchgan import DiscriminatorConfig, PatchDiscriminator, check_size, halvings, suitable_levels
-from training.recipes.base import (
-    GAN,
-    GANConfig,
-    ScheduleConfig,
-)
+from training.recipes.base import GAN, GANConfig, ScheduleConfig
 from training.recipes.gan import Critic
 from training.recipes.losses import LOSSES, per_sample
 
@@ -138,10 +134,7 @@ class CycleGAN(GAN):
             )
             for domain in OTHER
         }
-        G, D = (
-            self.adam("G", self.G, config.generator.lr, BETAS),
-            self.adam("D", self.D, config.discriminator.lr, BETAS),
-        )
+        G, D = self.adams(BETAS)
         phase = partial(
             Phase, batch=config.training.batch, draw=self._draw, reads=tuple(READS.values()), prepare=self._prepare
         )

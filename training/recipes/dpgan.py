@@ -17,16 +17,10 @@ from training.engine.progress import Progress
 from training.networks.blocks import Design
 from training.networks.layers import Init
 from training.networks.static import DCGANDiscriminator, DCGANGenerator
-from training.recipes.base import (
-    GAN,
-    NORM_GROUP_SETTING,
-    AdamConfig,
-    NormConfig,
-    PerSampleGANConfig,
-)
+from training.recipes.base import GAN, AdamConfig, NormConfig, PerSampleGANConfig, norm_groups
 from training.recipes.losses import LOSSES
 
-LADDER = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
+UPDATE_COUNTS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 
 
 @dataclass(frozen=True)
@@ -70,19 +64,19 @@ class Pace(nn.Module):
     """
 
     accuracy: Tensor
-    rung: Tensor
-    steps_on_rung: Tensor
+    rung: Tensor  # the index of the present count
+    steps_on_rung: Tensor  # since it changed
 
     def __init__(self, config: PaceConfig, least: int) -> None:
         super().__init__()
-        self.config, self._ladder = config, [least, *(updates for updates in LADDER if updates > least)]
+        self.config, self._counts = config, [least, *(updates for updates in UPDATE_COUNTS if updates > least)]
         self.register_buffer("accuracy", torch.ones((), dtype=torch.float64, device="cpu"))
         self.register_buffer("rung", torch.zeros((), dtype=torch.int64, device="cpu"))
         self.register_buffer("steps_on_rung", torch.zeros((), dtype=torch.int64, device="cpu"))
 
     @property
     def updates(self) -> int:
-        return self._ladder[min(int(self.rung), len(self._ladder) - 1)]
+        return self._counts[min(int(self.rung), len(self._counts) - 1)]
 
     def observe(self, fake_logits: Tensor) -> None:
         config = self.config
@@ -103,13 +97,8 @@ class DPGAN(GAN):
         super().__init__(config, shape, placement)
         self.modules["pace"] = self.pace = Pace(config.pace, config.discriminator.updates)
         self._objective = objective = self.objective(LOSSES["vanilla"], G_follows=("Gmain",))
-        batch, betas = config.training.batch, (config.adam.beta1, config.adam.beta2)
-        G, D = (
-            self.adam("G", self.G, config.generator.lr, betas),
-            self.adam("D", self.D, config.discriminator.lr, betas),
-        )
-        group = config.norm.group if config.generator.norm == "batch" else 1
-        groups = {"group": group, "group_setting": NORM_GROUP_SETTING}
+        batch, (G, D) = config.training.batch, self.adams(config.adam.betas)
+        groups = norm_groups(config.norm.group if config.generator.norm == "batch" else 1)
         self._Gmain = objective.generator_phase(G, batch, loss=self._generator_loss, after=self._after_Gmain, **groups)
         self._Dmain = objective.critic_phase(D, batch, weight=0.5, **groups)  # an open run too, to compare with
 

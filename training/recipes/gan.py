@@ -31,7 +31,8 @@ class Generator(Protocol):
 
     def fakes(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Inputs]: ...
 
-    def update(self, observed: Observed) -> None: ...
+    def update(self, observed: Observed) -> None:
+        """By default it has no running state."""
 
 
 @dataclass(frozen=True)

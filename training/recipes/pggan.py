@@ -16,19 +16,13 @@ from dnnlib.settings import setting
 from training.data.shape import DataShape, doublings
 from training.engine.config import TrainingConfig
 from training.engine.limits import MAX_BATCH, MAX_CHANNELS, MAX_LATENT
-from training.engine.phase import LATENTS, Observed, Phase
+from training.engine.phase import LATENTS, Phase
 from training.engine.progress import Progress
 from training.networks.blocks import Design
 from training.networks.layers import enlarged
 from training.networks.pggan import Discriminator, Generator
-from training.recipes.base import (
-    GAN,
-    AdamConfig,
-    AveragedConfig,
-    GANConfig,
-    LossConfig,
-    with_input,
-)
+from training.recipes import gan
+from training.recipes.base import GAN, AdamConfig, AveragedConfig, GANConfig, LossConfig, with_input
 from training.recipes.gan import Critic
 from training.recipes.losses import LOSSES, LossName
 
@@ -120,7 +114,7 @@ def with_fade(phase: Phase, fade: float) -> Phase:
 
 
 @dataclass(frozen=True)
-class StageGenerator:
+class StageGenerator(gan.Generator):
     G: Generator
     stage: int
 
@@ -129,9 +123,6 @@ class StageGenerator:
 
     def fakes(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Inputs]:
         return self.G.at_stage(inputs[LATENTS], labels, self.stage, inputs.get(FADE)), {}
-
-    def update(self, observed: Observed) -> None:
-        """It has no running state."""
 
 
 @dataclass(frozen=True)
@@ -153,8 +144,7 @@ class PGGAN(GAN):
         super().__init__(config, shape, placement)
         self.last_stage = doublings(shape.width, shape.height)
         augmentation, further = self.add_augmentation(), self.further_critics()
-        for name, section in (("G", config.generator), ("D", config.discriminator)):
-            self.adam(name, self.modules[name], section.lr, (config.adam.beta1, config.adam.beta2))
+        self.adams(config.adam.betas)
         self._stages = [
             self._list_phases(stage, [StageCritic(self.D, augmentation, stage=stage), *further])
             for stage in range(self.last_stage + 1)

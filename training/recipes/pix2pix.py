@@ -12,16 +12,14 @@ from dnnlib.settings import Settings, setting
 from training.augment.jitter import Jitter, JitterConfig
 from training.data.shape import DataShape
 from training.engine.cells import Cells
-from training.engine.phase import LATENTS, REALS, Observed, Outcome, Phase
+from training.engine.phase import LATENTS, REALS, Outcome, Phase
 from training.networks.interfaces import Half
 from training.networks.layers import init_weights
 from training.networks.norms import instance_norm
 from training.networks.patchgan import DiscriminatorConfig, PatchDiscriminator, check_size, halvings, suitable_levels
 from training.networks.pix2pix import GeneratorConfig, UNet
-from training.recipes.base import (
-    GAN,
-    GANConfig,
-)
+from training.recipes import gan
+from training.recipes.base import GAN, GANConfig
 from training.recipes.gan import Critic
 from training.recipes.losses import LOSSES, per_sample
 
@@ -62,7 +60,7 @@ class PairCritic(Critic):
         return {"images": torch.cat(pair, 1), "labels": labels}
 
 
-class Pix2Pix(GAN):
+class Pix2Pix(GAN, gan.Generator):
     """It is its objective's generator: the draws are dropout's and the jitter's."""
 
     config_class = Pix2PixConfig
@@ -75,10 +73,7 @@ class Pix2Pix(GAN):
         self._jitter, self._noise = Jitter(config.jitter, half), Noise((self.G.noise_size(half.height, half.width),))
         critics = [PairCritic(self.D, self.add_augmentation()), *self.further_critics()]
         self._objective = self.objective(LOSSES["vanilla"].with_halved_D(), self, critics, prepare=self._prepare)
-        G, D = (
-            self.adam("G", self.G, config.generator.lr, BETAS),
-            self.adam("D", self.D, config.discriminator.lr, BETAS),
-        )
+        G, D = self.adams(BETAS)
         batch = config.training.batch
         self.fixed_phases = [
             self._objective.critic_phase(D, batch, reads=(REALS,)),
@@ -114,9 +109,6 @@ class Pix2Pix(GAN):
 
     def fakes(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Inputs]:
         return self.G(inputs["source"], inputs[LATENTS]), {}
-
-    def update(self, observed: Observed) -> None:
-        """G has no running state."""
 
     def _prepare(self, inputs: Inputs) -> Inputs:
         stacked = torch.cat(halves(inputs["real"], self.G.source_half), 1)  # so that both are moved alike

@@ -20,11 +20,11 @@ from training.networks.stylegan2.generator import Generator
 from training.networks.stylegan2.transfer import transferred
 from training.recipes.base import (
     GAN,
-    NORM_GROUP_SETTING,
     NormConfig,
     OptionalAugmentConfig,
     PerSampleGANConfig,
     check_doubles_to,
+    norm_groups,
 )
 from training.recipes.gan import ProjectedCritic
 from training.recipes.losses import LOSSES
@@ -63,12 +63,9 @@ class Projected(GAN):
         critics = [ProjectedCritic(self.D, self.add_augmentation(), projector=self.projector), *self.further_critics()]
         objective = self.objective(LOSSES["hinge"], critics=critics, G_follows=("Gmain",))
         has_batch_norm = isinstance(self.G, FastGAN) or config.discriminator.norm == "batch"
-        batch = config.training.batch
-        groups = {"group": config.norm.group if has_batch_norm else 1, "group_setting": NORM_GROUP_SETTING}
-        self.fixed_phases = [
-            objective.generator_phase(self.adam("G", self.G, config.generator.lr, BETAS), batch, **groups),
-            objective.critic_phase(self.adam("D", self.D, config.discriminator.lr, BETAS), batch, **groups),
-        ]
+        batch, (G, D) = config.training.batch, self.adams(BETAS)
+        groups = norm_groups(config.norm.group if has_batch_norm else 1)
+        self.fixed_phases = [objective.generator_phase(G, batch, **groups), objective.critic_phase(D, batch, **groups)]
 
     @classmethod
     def make_generator(cls, config: ProjectedConfig, shape: DataShape, low_dtype: torch.dtype | None) -> nn.Module:

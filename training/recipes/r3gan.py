@@ -118,17 +118,15 @@ class R3GAN(GAN):
     def __init__(self, config: R3GANConfig, shape: DataShape, placement: Placement) -> None:
         super().__init__(config, shape, placement)
         self.follows_length = None in (config.schedule.burn_in_kimg, config.ema.half_life_kimg)
-        gamma, batch, betas = config.loss.gamma, config.training.batch, (0.0, config.adam.beta2)
+        gamma, batch = config.loss.gamma, config.training.batch
         penalties, replaced = [R1(gamma / 2), R2(gamma / 2)], {penalty.name for penalty in self.plugin.penalties}
         self._weights_by_gamma = tuple(
             f"penalty/{one.name}/weight" for one in penalties if gamma and one.name not in replaced
         )
         shown = unchanged if isinstance(self.plugin.loss, Loss) else leads
         self._objective = self.objective(RELATIVISTIC, penalties=penalties, shown=shown)
-        self.fixed_phases = [
-            self._objective.critic_phase(self.adam("D", self.D, config.discriminator.lr, betas), batch),
-            self._objective.generator_phase(self.adam("G", self.G, config.generator.lr, betas), batch),
-        ]
+        G, D = self.adams((0.0, config.adam.beta2))
+        self.fixed_phases = [self._objective.critic_phase(D, batch), self._objective.generator_phase(G, batch)]
 
     @classmethod
     def make_generator(cls, config: R3GANConfig, shape: DataShape, low_dtype: torch.dtype | None) -> Generator:

@@ -17,7 +17,7 @@ from training.data.training_set import TrainingSet
 from training.engine.cells import Cells
 from training.engine.inputs import to_unit_range
 from training.engine.model import SavedModel
-from training.engine.phase import LATENTS, Observed, Outcome, Phase
+from training.engine.phase import LATENTS, Outcome, Phase
 from training.engine.progress import Progress
 from training.networks.layers import init_weights
 from training.networks.singan import (
@@ -30,10 +30,8 @@ from training.networks.singan import (
     pyramid_sizes,
     scale_width,
 )
-from training.recipes.base import (
-    GAN,
-    GANConfig,
-)
+from training.recipes import gan
+from training.recipes.base import GAN, GANConfig
 from training.recipes.gan import Critic
 from training.recipes.losses import LOSSES
 from training.recipes.penalties import Gradient
@@ -68,7 +66,7 @@ class SinGANConfig(GANConfig):
 
 
 @dataclass(frozen=True)
-class ScaleGenerator:
+class ScaleGenerator(gan.Generator):
     """The pyramid up to one scale."""
 
     G: Generator
@@ -79,9 +77,6 @@ class ScaleGenerator:
 
     def fakes(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Inputs]:
         return self.G(inputs[LATENTS], self.sizes), {}
-
-    def update(self, observed: Observed) -> None:
-        """It has no running state."""
 
 
 class SinGAN(GAN):

@@ -24,15 +24,7 @@ from training.networks.static import (
     WGANGPDiscriminator,
     WGANGPGenerator,
 )
-from training.recipes.base import (
-    GAN,
-    NORM_GROUP_SETTING,
-    AdamConfig,
-    AveragedConfig,
-    GANConfig,
-    LossConfig,
-    NormConfig,
-)
+from training.recipes.base import GAN, AdamConfig, AveragedConfig, GANConfig, LossConfig, NormConfig, norm_groups
 from training.recipes.losses import LOSSES
 
 Architecture = Literal["dcgan", "lsgan", "wgan-gp", "sngan"]
@@ -96,11 +88,11 @@ class Static(GAN):
             )
         super().__init__(config, shape, placement)
         objective = self.objective(LOSSES[loss.kind], penalties=loss.penalties, G_follows=("Dmain", "Gmain"))
-        batch, betas = config.training.batch, (config.adam.beta1, config.adam.beta2)
-        groups = {"group": config.norm.group if "batch" in (G.norm, D.norm) else 1, "group_setting": NORM_GROUP_SETTING}
+        batch, (G_adam, D_adam) = config.training.batch, self.adams(config.adam.betas)
+        groups = norm_groups(config.norm.group if "batch" in (G.norm, D.norm) else 1)
         self.fixed_phases = [
-            objective.critic_phase(self.adam("D", self.D, D.lr, betas), batch, repeats=D.updates, **groups),
-            objective.generator_phase(self.adam("G", self.G, G.lr, betas), batch, repeats=G.updates, **groups),
+            objective.critic_phase(D_adam, batch, repeats=D.updates, **groups),
+            objective.generator_phase(G_adam, batch, repeats=G.updates, **groups),
         ]
 
     @classmethod
@@ -110,11 +102,8 @@ class Static(GAN):
         return GENERATORS[G.architecture](shape, G.z_dim, design)
 
     def make_discriminator(self) -> Discriminator:
-        D, logit_bias, low_dtype = (
-            self.config.discriminator,
-            not self.config.loss.ignores_offset,
-            self.placement.activation_dtype,
-        )
+        D, logit_bias = self.config.discriminator, not self.config.loss.ignores_offset
+        low_dtype = self.placement.activation_dtype
         design = Design(D.cbase, D.cmax, D.norm, self.config.norm.group, D.spectral_norm, logit_bias, low_dtype)
         return DISCRIMINATORS[D.architecture](self.shape, design)
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -202,26 +202,17 @@ def _within_one(styles: Tensor) -> Tensor:
 class LatentMapping(Mapping):
     w_avg: Tensor
 
-    def __init__(self, config: GeneratorConfig, label_dim: int) -> None:
+    def __init__(self, config: Any, label_dim: int) -> None:
         super().__init__(config.z_dim, label_dim, config.w_dim, config.map_depth, config.map_lr_multiplier)
         self.register_buffer("w_avg", torch.zeros(config.w_dim))
 
 
-class Generator(StyleSampler, LatentGenerator):
-    """`low_dtype` is for the largest levels. `mixing` is the share of training's fakes that mix two latents."""
+class MappedGenerator(StyleSampler, LatentGenerator):
+    """What StyleGAN3 shares: the mapping, its running mean, and truncation."""
 
-    synthesis: Synthesis
-    synthesis_class: ClassVar[type[Synthesis]] = Synthesis
-    extends = True
-
-    def __init__(
-        self, config: GeneratorConfig, shape: DataShape, low_dtype: torch.dtype | None = None, mixing: float = 0.0
-    ) -> None:
+    def __init__(self, config: Any, shape: DataShape) -> None:
         super().__init__(shape, config.z_dim)
-        self.config, self.mixing = config, mixing
-        self.mapping = LatentMapping(config, shape.label_dim)
-        self.synthesis = self.synthesis_class(config, shape, low_dtype)
-        self.w_dim, self.num_ws, self.noise_size = config.w_dim, self.synthesis.num_ws, sum(self.synthesis.noise_sizes)
+        self.config, self.w_dim, self.mapping = config, config.w_dim, LatentMapping(config, shape.label_dim)
 
     def draw_weights(self, key: Key) -> None:
         draw_unit_weights(self, key)
@@ -232,7 +223,31 @@ class Generator(StyleSampler, LatentGenerator):
         if isinstance(truncation, Tensor) or truncation != 1:
             mean = self.mean_style(labels) if self.mean_style else self.mapping.w_avg
             w = mean + truncation * (w - mean)
-        return w[:, None].expand(-1, self.synthesis.num_ws, -1)
+        return w[:, None].expand(-1, self.num_ws, -1)
+
+    def forward(
+        self, z: Tensor, labels: Tensor | None = None, truncation: float | Tensor = 1.0, noise: NoiseInput = "const"
+    ) -> Tensor:
+        return self.synthesis(self.map(z, labels, truncation), noise)
+
+    def update(self, observed: Inputs) -> None:
+        w_avg = self.mapping.w_avg
+        w_avg.lerp_(like(observed["w"].mean(0), w_avg), 1 - self.config.w_avg_decay)
+
+
+class Generator(MappedGenerator):
+    """`low_dtype` is for the largest levels. `mixing` is the share of training's fakes that mix two latents."""
+
+    synthesis: Synthesis
+    synthesis_class: ClassVar[type[Synthesis]] = Synthesis
+    extends = True
+
+    def __init__(
+        self, config: GeneratorConfig, shape: DataShape, low_dtype: torch.dtype | None = None, mixing: float = 0.0
+    ) -> None:
+        super().__init__(config, shape)
+        self.synthesis, self.mixing = self.synthesis_class(config, shape, low_dtype), mixing
+        self.num_ws, self.noise_size = self.synthesis.num_ws, sum(self.synthesis.noise_sizes)
 
     def feature_layers(self) -> list[FeatureLayer]:
         return [FeatureLayer(conv.maps, len(conv.bias)) for block in self.synthesis.blocks for conv in block.convs]
@@ -256,15 +271,6 @@ class Generator(StyleSampler, LatentGenerator):
                 layers.append(StyleLayer(min(block.level.width, block.level.height), tensors))
         return layers
 
-    def forward(
-        self,
-        z: Tensor,
-        labels: Tensor | None = None,
-        truncation: float | Tensor = 1.0,
-        noise: NoiseInput = "const",
-    ) -> Tensor:
-        return self.synthesis(self.map(z, labels, truncation), noise)
-
     def draw(self, draws: Draws) -> Drawn:
         drawn = super().draw(draws)
         if self.mixing:
@@ -285,7 +291,3 @@ class Generator(StyleSampler, LatentGenerator):
     def fakes(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Inputs]:
         w, ws = self.mixed_styles(inputs, labels)
         return self.synthesis(ws, inputs["layer_noise"]), {"w": w}
-
-    def update(self, observed: Inputs) -> None:
-        w_avg = self.mapping.w_avg
-        w_avg.lerp_(like(observed["w"].mean(0), w_avg), 1 - self.config.w_avg_decay)

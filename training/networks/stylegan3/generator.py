@@ -13,8 +13,9 @@ from dnnlib.ops.filtered import filtered_activation, mean_square
 from dnnlib.ops.modes import wants_fused_kernels
 from dnnlib.randomness import Inputs, Key, generator
 from training.data.shape import DataShape
-from training.networks.interfaces import FeatureLayer, LatentGenerator, MovableSampler, NoiseInput, StyleLayer
-from training.networks.stylegan2.layers import EPSILON, Dense, Mapping, draw_unit_weights, tensors_of
+from training.networks.interfaces import FeatureLayer, MovableSampler, NoiseInput, StyleLayer
+from training.networks.stylegan2.generator import MappedGenerator
+from training.networks.stylegan2.layers import EPSILON, Dense, tensors_of
 from training.networks.stylegan3.config import Band, GeneratorConfig, bands_of, filters_between
 
 
@@ -146,28 +147,15 @@ class Synthesis(nn.Module):
         return self.layers[-1](x) * self.output_scale, torch.stack(magnitudes, 1)
 
 
-class Generator(MovableSampler, LatentGenerator):
+class Generator(MovableSampler, MappedGenerator):
     """`low_dtype` is for the layers with the highest rates."""
 
     synthesis: Synthesis
     noise_size = 0
 
     def __init__(self, config: GeneratorConfig, shape: DataShape, low_dtype: torch.dtype | None = None) -> None:
-        super().__init__(shape, config.z_dim)
-        self.config, self.w_dim, self.num_ws = config, config.w_dim, config.layers + 2
-        self.mapping = Mapping(config.z_dim, shape.label_dim, config.w_dim, config.map_depth, config.map_lr_multiplier)
-        self.mapping.register_buffer("w_avg", torch.zeros(config.w_dim))
-        self.synthesis = Synthesis(config, shape, low_dtype)
-
-    def draw_weights(self, key: Key) -> None:
-        draw_unit_weights(self, key)
-
-    def map(self, z: Tensor, labels: Tensor | None = None, truncation: float | Tensor = 1.0) -> Tensor:
-        w = self.mapping(z, labels)
-        if isinstance(truncation, Tensor) or truncation != 1:
-            mean = self.mean_style(labels) if self.mean_style else self.mapping.get_buffer("w_avg")
-            w = w + (truncation - 1) * (w - mean)
-        return w[:, None].expand(-1, self.num_ws, -1)
+        super().__init__(config, shape)
+        self.synthesis, self.num_ws = Synthesis(config, shape, low_dtype), config.layers + 2
 
     def feature_layers(self) -> list[FeatureLayer]:
         return [
@@ -193,9 +181,6 @@ class Generator(MovableSampler, LatentGenerator):
             for band, own, magnitude in zip(bands, owned, magnitudes, strict=True)
         ]
 
-    def forward(self, z: Tensor, labels: Tensor | None = None, truncation: float | Tensor = 1.0) -> Tensor:
-        return self.synthesis(self.map(z, labels, truncation))
-
     def moved(self, ws: Tensor, translate: tuple[float, float], rotate: float) -> Tensor:
         side = self.synthesis.layers[-1].band.rate
         x, y = translate[0] * self.shape.width / side, translate[1] * self.shape.height / side
@@ -210,8 +195,8 @@ class Generator(MovableSampler, LatentGenerator):
 
     def update(self, observed: Inputs) -> None:
         """The magnitudes are held through each phase, so a fake does not depend on the others in its round."""
-        w_avg, magnitudes = self.mapping.get_buffer("w_avg"), observed["magnitudes"]
-        w_avg.lerp_(like(observed["w"].mean(0), w_avg), 1 - self.config.w_avg_decay)
+        super().update(observed)
+        magnitudes = observed["magnitudes"]
         decay = 0.5 ** (len(magnitudes) / (1000 * self.config.magnitude_half_life_kimg))
         running = [layer.magnitude_ema for layer in self.synthesis.layers]
-        torch._foreach_lerp_(running, like(magnitudes.mean(0), w_avg).unbind(), 1 - decay)
+        torch._foreach_lerp_(running, like(magnitudes.mean(0), running[0]).unbind(), 1 - decay)
