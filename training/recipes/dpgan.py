@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from dnnlib.devices import Placement
+from dnnlib.errors import SteadyGANError
 from dnnlib.randomness import Inputs
 from dnnlib.settings import setting
 from training.data.shape import DataShape
@@ -39,6 +40,7 @@ class GeneratorConfig(NetworkConfig):
 @dataclass(frozen=True)
 class DiscriminatorConfig(NetworkConfig):
     updates: int = setting(1, low=1, high=MAX_UPDATES)  # per step, at the least
+    needs_privacy: bool = False  # the preset sets it, so that nobody trains it without privacy by mistake
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,11 @@ class DPGAN(GAN):
     config_class = DPGANConfig
 
     def __init__(self, config: DPGANConfig, shape: DataShape, placement: Placement) -> None:
+        if config.discriminator.needs_privacy and not config.is_private:
+            raise SteadyGANError(
+                "Without --dp-epsilon this run would not be private. Add it, as in --dp-epsilon=10. For a baseline "
+                "without privacy, add --set=discriminator.needs_privacy=0."
+            )
         super().__init__(config, shape, placement)
         self.modules["pace"] = self.pace = Pace(config.pace, config.discriminator.updates)
         self._objective = objective = self.objective(LOSSES["vanilla"], G_follows=("Gmain",))
