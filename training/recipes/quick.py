@@ -1,9 +1,8 @@
 """The best pictures for the time: StyleGAN2's generator against DCGAN's discriminator, with Muon and no penalty."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -16,6 +15,7 @@ from dnnlib.settings import Settings, setting
 from training.augment.shift import draw_shift, shift
 from training.data.shape import DataShape
 from training.data.training_set import TrainingSet
+from training.engine.config import TrainingConfig
 from training.engine.limits import MAX_CHANNELS
 from training.engine.model import SavedModel
 from training.engine.phase import Phase
@@ -33,6 +33,7 @@ from training.recipes.base import (
     NormConfig,
     ScheduleConfig,
     check_doubles_to,
+    with_input,
 )
 from training.recipes.gan import Critic
 from training.recipes.losses import LOSSES
@@ -56,10 +57,11 @@ class WarmScheduleConfig(ScheduleConfig):
     warmup_steps: int = setting(30, low=0)
     restart_kimg: float = setting(0.0, low=0)  # where a run that trains on warms up again
 
-    def warmed(self, progress: Progress, batch: int) -> float:
+    def at(self, progress: Progress, training: TrainingConfig) -> float:
+        """The share of the learning rates."""
         since_restart = progress.images - round(1000 * self.restart_kimg)
-        steps = since_restart // batch if self.restart_kimg and since_restart >= 0 else progress.step
-        return min((steps + 1) / max(self.warmup_steps, 1), 1.0)
+        steps = since_restart // training.batch if self.restart_kimg and since_restart >= 0 else progress.step
+        return min((steps + 1) / max(self.warmup_steps, 1), 1.0) * self.lr_scale(progress.images, training.kimg)
 
 
 @dataclass(frozen=True)
@@ -104,17 +106,6 @@ class QuickCritic(Critic):
         return {**view, "images": noisy}
 
 
-@dataclass(frozen=True)
-class AtNoiseLevel:
-    """A phase's `draw`. Unlike closures, two of these are equal, which the draws that are made early rely on."""
-
-    draw: Callable[[Draws], Drawn]
-    level: float
-
-    def __call__(self, draws: Draws) -> Drawn:
-        return self.draw(draws) | {"noise/level": np.full(draws.count, self.level)}
-
-
 class Quick(GAN):
     config_class = QuickConfig
     has_fused_ops = can_grow = True
@@ -156,30 +147,33 @@ class Quick(GAN):
         self.shifts.pictures.fill_(len(data))
 
     def phases(self, progress: Progress) -> Sequence[Phase]:
-        scale = self._lr_scale(progress)
+        scale = self.config.schedule.at(progress, self.config.training)
         level = self.config.discriminator.noise * scale
-        return [replace(phase, lr_scale=scale, draw=AtNoiseLevel(phase.draw, level)) for phase in self.fixed_phases]
+        return [with_input(replace(phase, lr_scale=scale), "noise/level", level) for phase in self.fixed_phases]
 
     def progress_stats(self, progress: Progress) -> dict[str, float]:
-        return super().progress_stats(progress) | {"Progress/lr_scale": self._lr_scale(progress)}
+        return super().progress_stats(progress) | {
+            "Progress/lr_scale": self.config.schedule.at(progress, self.config.training)
+        }
 
     def transfer_tensors(self, source: SavedModel) -> dict[str, Tensor | None]:
         live = self.modules.state_dict()
         return {name: transferred(name, live[name], source, self.G.z_dim) for name in super().transfer_tensors(source)}
 
-    def _lr_scale(self, progress: Progress) -> float:
-        schedule = self.config.schedule
-        warmed = schedule.warmed(progress, self.config.training.batch)
-        return warmed * schedule.lr_scale(progress.images, self.config.training.kimg)
-
     def _optimizer(self, network: str, lr: float) -> Optimizer:
-        weights, betas = self._trained(network, self.modules[network]), (self.config.adam.beta1, self.config.adam.beta2)
-        parts: dict[str, Optimizer] = {}
-        for kind, share in RATES.items():
-            if own := {name: weight for name, weight in weights.items() if _kind_of(name, weight) == kind}:
-                parts[kind] = Muon(own, lr * share, betas[0]) if kind == "filters" else Adam(own, lr * share, betas)
-        self.optimizers[network] = Combined(parts)
+        self.optimizers[network] = muon_and_adam(self._trained(network, self.modules[network]), lr, self.config.adam)
         return self.optimizers[network]
+
+
+def muon_and_adam(weights: Mapping[str, Tensor], lr: float, adam: AdamConfig) -> Optimizer:
+    parts: dict[str, Optimizer] = {}
+    for kind, share in RATES.items():
+        if own := {name: weight for name, weight in weights.items() if _kind_of(name, weight) == kind}:
+            rate = lr * share
+            parts[kind] = (
+                Muon(own, rate, adam.beta1) if kind == "filters" else Adam(own, rate, (adam.beta1, adam.beta2))
+            )
+    return Combined(parts)
 
 
 def _kind_of(name: str, weight: Tensor) -> str:

@@ -14,6 +14,7 @@ from training.recipes.dpgan import DPGAN
 from training.recipes.pggan import PGGAN
 from training.recipes.pix2pix import Pix2Pix
 from training.recipes.plugins import find_plugin
+from training.recipes.prints import Prints
 from training.recipes.projected import Projected
 from training.recipes.quick import Quick
 from training.recipes.r3gan import R3GAN
@@ -27,6 +28,7 @@ RECIPES: dict[str, type[Loadable]] = {
     "stylegan3": StyleGAN3,
     "r3gan": R3GAN,
     "quick": Quick,
+    "prints": Prints,
     "projected": Projected,
     "static": Static,
     "dpgan": DPGAN,

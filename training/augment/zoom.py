@@ -1,0 +1,32 @@
+"""A random shift and zoom, and a change of size, in one bilinear step. Edges are mirrored."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dnnlib.randomness import Drawn, Draws, Inputs
+from training.data.shape import DataShape
+
+
+def draw_zoom(draws: Draws, shift: float, zoom: float, shape: DataShape, size: list[int]) -> Drawn:
+    """Where each row and column of a picture of this size, [height, width], comes from. Both limits are shares."""
+    drawn: Drawn = {}
+    seen = 1 - zoom * draws.uniform("zoom", 1)
+    for axis, side, count in (("rows", shape.height, size[0]), ("columns", shape.width, size[1])):
+        middle = 0.5 + shift * (2 * draws.uniform(axis, 1) - 1)
+        sources = side * (middle + seen * ((np.arange(count) + 0.5) / count - 0.5)) - 0.5
+        drawn[axis] = side - 1 - np.abs(side - 1 - np.abs(sources))
+    return drawn
+
+
+def zoom(images: Tensor, drawn: Inputs) -> Tensor:
+    """As two matrix products, whose gradients need no scattered sums."""
+    rows, columns = _weights(drawn["rows"], images.shape[2]), _weights(drawn["columns"], images.shape[3])
+    return rows[:, None] @ images @ columns[:, None].transpose(2, 3)
+
+
+def _weights(sources: Tensor, side: int) -> Tensor:
+    """[N, count, side]. The filter widens as the picture shrinks, so that no pixel is skipped."""
+    reach = max(side / sources.shape[1], 1)
+    weights = (reach - (sources[:, :, None] - torch.arange(side, device=sources.device)).abs()).relu()
+    return weights / weights.sum(2, keepdim=True)

@@ -1,0 +1,104 @@
+"""What `prints` asks of a frozen backbone: feature maps, a code for each picture, and small heads that judge them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from dnnlib.ops.activation import SLOPE
+from dnnlib.randomness import Key
+from dnnlib.settings import setting
+from training.data.shape import DataShape
+from training.engine.limits import MAX_CHANNELS, MAX_SIDE
+from training.networks.layers import Conv, Init, Linear, contiguous_on_mps
+from training.networks.norms import BatchNorm
+from training.networks.pretrained.backbone import PRETRAINED, STRIDES, Backbone
+
+COLOUR_GRID, FEATURE_GRID = 8, 2  # cells along each side of a picture's summary
+COLOUR_DEVIATION = 0.4  # of usual photographs; it gives the colours the weight of one feature map
+CONDITION_INIT = Init("uniform", 0.1)
+
+
+@dataclass(frozen=True)
+class FeatureCriticConfig:
+    backbone: str = setting("mobilenetv3_small_100.lamb_in1k", shape=True)  # a name in timm
+    backbone_weights: str = setting(PRETRAINED, fixed=True)  # or "random", or a safetensors file
+    input_size: int = setting(128, low=32, high=MAX_SIDE, fixed=True)  # the shorter side
+    width: int = setting(64, low=2, high=MAX_CHANNELS, shape=True)
+    lr: float = setting(0.001, low=0)
+    weight: float = setting(1.0, low=0)  # in G's loss
+
+
+class Features(nn.Module):
+    """The backbone's three coarsest maps, standardised over the training set, and their principal components."""
+
+    mean: Tensor
+    scale: Tensor
+    centre: Tensor
+    axes: Tensor
+
+    def __init__(self, config: FeatureCriticConfig, shape: DataShape, code_dim: int, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.backbone, self._weights, self.dtype = Backbone(config.backbone, "critic"), config.backbone_weights, dtype
+        self.channels = self.backbone.channels[1:]
+        zoom, unit = config.input_size / min(shape.width, shape.height), STRIDES[-1]
+        self.size = [round(side * zoom / unit) * unit for side in (shape.height, shape.width)]
+        length = shape.channels * COLOUR_GRID**2 + sum(self.channels) * FEATURE_GRID**2
+        self.register_buffer("mean", torch.zeros(sum(self.channels), 1, 1))
+        self.register_buffer("scale", torch.ones(sum(self.channels), 1, 1))
+        self.register_buffer("centre", torch.zeros(length))
+        self.register_buffer("axes", torch.zeros(length, code_dim))  # all zero until they are fitted
+        self.requires_grad_(False)
+
+    def draw_weights(self, key: Key) -> None:
+        self.backbone.load(self._weights, int(key[0]))
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        if list(images.shape[2:]) != self.size:
+            images = F.interpolate(images, self.size, mode="bilinear")
+        moments = zip(self.mean.split(self.channels), self.scale.split(self.channels), strict=True)
+        maps = self.backbone(images, self.dtype)[1:]
+        return [(x.to(images.dtype) - mean) * scale for x, (mean, scale) in zip(maps, moments, strict=True)]
+
+    def summaries(self, images: Tensor, maps: Sequence[Tensor]) -> Tensor:
+        """[N, length]. The colours and each map have about the same variance in all."""
+        parts = [_pooled(images, COLOUR_GRID) / COLOUR_DEVIATION, *(_pooled(x, FEATURE_GRID) for x in maps)]
+        return torch.cat([part / part.shape[1] ** 0.5 for part in parts], 1)
+
+    def codes(self, images: Tensor, maps: Sequence[Tensor]) -> Tensor:
+        """[N, code_dim]. Over the training set, each value has mean 0 and variance 1."""
+        return (self.summaries(images, maps) - self.centre) @ self.axes
+
+
+def _pooled(x: Tensor, cells: int) -> Tensor:
+    return F.adaptive_avg_pool2d(contiguous_on_mps(x), cells).flatten(1)
+
+
+class Head(nn.Module):
+    """Judges each patch of one map, given the picture's code and label. Without the code, G drops rare subjects."""
+
+    def __init__(self, channels: int, width: int, conditions: int, stride: int, group: int) -> None:
+        super().__init__()
+        hidden = min(width, 2 * channels)
+        self.mix, self.conv = Conv(channels, hidden, 1), Conv(hidden, width, 3, stride, bias=False)
+        self.norm, self.logit = BatchNorm(width, group), Conv(width, 1, 1)
+        self.embed = Linear(conditions, width, bias=False, init=CONDITION_INIT)
+
+    def forward(self, x: Tensor, conditions: Tensor) -> Tensor:
+        x = F.leaky_relu(self.norm(self.conv(F.leaky_relu(self.mix(x), SLOPE))), SLOPE)
+        return self.logit(x)[:, 0] + (x * self.embed(conditions)[:, :, None, None]).sum(1)
+
+
+class FeatureHeads(nn.Module):
+    def __init__(self, channels: Sequence[int], width: int, conditions: int, group: int) -> None:
+        super().__init__()
+        strides = [2] * (len(channels) - 1) + [1]
+        self.heads = nn.ModuleList(
+            Head(count, width, conditions, stride, group) for count, stride in zip(channels, strides, strict=True)
+        )
+
+    def forward(self, maps: Sequence[Tensor], conditions: Tensor) -> list[Tensor]:
+        """For each map, logits [N, H, W]."""
+        return [head(x, conditions) for head, x in zip(self.heads, maps, strict=True)]

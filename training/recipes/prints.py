@@ -1,0 +1,195 @@
+"""Large pictures from a few hundred photographs: an anchored generator, a frozen critic, and a learned enlarger.
+
+The backbone is most of a step's cost. So one phase trains G and its critics together, from one pass through it.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from dnnlib.devices import Placement
+from dnnlib.errors import SteadyGANError
+from dnnlib.optimizer import Combined, Optimizer
+from dnnlib.randomness import Drawn, Draws, Inputs, Noise, prefixed, under
+from dnnlib.settings import Settings, setting
+from training.augment.zoom import draw_zoom, zoom
+from training.data.shape import DataShape
+from training.data.training_set import TrainingSet
+from training.engine.model import SavedModel
+from training.engine.phase import REALS, Outcome, Phase
+from training.engine.progress import Progress
+from training.networks.anchor import FeatureCriticConfig, FeatureHeads, Features
+from training.networks.codes import fit_codes
+from training.networks.enlarger import shrunk
+from training.networks.prints import PrintsGenerator, PrintsGeneratorConfig, small_shape
+from training.networks.stylegan2.transfer import transferred
+from training.recipes.base import (
+    NORM_GROUP_SETTING,
+    AdamConfig,
+    AveragedConfig,
+    Generative,
+    NormConfig,
+    check_doubles_to,
+    with_input,
+)
+from training.recipes.enlarging import Enlarging, EnlargingConfig
+from training.recipes.losses import LOSSES, per_sample
+from training.recipes.quick import WarmScheduleConfig, muon_and_adam
+
+CODE_NOISE = 0.15, 0.3  # its share in the first and in the last value of a code
+PIXEL_WEIGHT = 2.0  # in the anchor, beside the feature maps
+SHIFT, ZOOM = 0.125, 0.15  # at most, as shares of each side
+SMALLEST_DRAWN_SIDE = 48  # before enlarging
+
+
+@dataclass(frozen=True)
+class AnchorConfig:
+    weight: float = setting(10.0, low=0)
+    floor: float = setting(0.3, low=0, high=1)  # the share of that weight that is left when the rates reach 0
+
+
+@dataclass(frozen=True)
+class PrintsConfig(AveragedConfig):
+    generator: PrintsGeneratorConfig = PrintsGeneratorConfig()
+    critic: FeatureCriticConfig = FeatureCriticConfig()
+    anchor: AnchorConfig = AnchorConfig()
+    enlarger: EnlargingConfig = EnlargingConfig()
+    adam: AdamConfig = AdamConfig()
+    norm: NormConfig = NormConfig()
+    schedule: WarmScheduleConfig = WarmScheduleConfig()
+
+
+class Prints(Generative):
+    """A sample is one real and two fakes: one from the real's own code, which is anchored to it, and a free one."""
+
+    config_class = PrintsConfig
+    has_fused_ops = can_grow = True
+    G: PrintsGenerator
+
+    def __init__(self, config: PrintsConfig, shape: DataShape, placement: Placement) -> None:
+        if shape.channels not in (1, 3):
+            raise SteadyGANError(f"The critic of prints sees grey or RGB pictures, and these are {shape}. Use quick.")
+        batch, G = config.training.batch, config.generator
+        group = min(config.norm.group, batch)
+        if batch % group:
+            raise SteadyGANError(f"--batch={batch} must be a multiple of {NORM_GROUP_SETTING}={group}.")
+        super().__init__(config, shape, placement)
+        self.follows_length = config.schedule.follows_length(config.training.kimg)
+        self.small = small_shape(G, shape)
+        self.code_noise = np.linspace(*CODE_NOISE, G.code_dim)
+        self.features = self.add_blank(
+            "features", lambda: Features(config.critic, self.small, G.code_dim, placement.activation_dtype)
+        )
+        self.D = self.add_blank(
+            "D", lambda: FeatureHeads(self.features.channels, config.critic.width, G.code_dim + shape.label_dim, group)
+        )
+        drawing = {name: weight for name, weight in self.G.named_parameters() if ".enlarger." not in name}
+        both = Combined(
+            {
+                "G": self._optimizer("G", drawing, G.lr),
+                "D": self._optimizer("D", dict(self.D.named_parameters()), config.critic.lr),
+            }
+        )
+        main = Phase("Main", both, batch, self.draw, self.loss, (REALS,), group, NORM_GROUP_SETTING)
+        self.fixed_phases = [replace(main, counts_images=True, after=self.G.update)]
+        if enlarger := self.G.synthesis.enlarger:
+            optimizer = self._optimizer("enlarger", dict(enlarger.named_parameters()), config.enlarger.lr)
+            enlarging = Enlarging(enlarger, config.enlarger, shape, placement.activation_dtype)
+            self.fixed_phases.append(enlarging.phase(optimizer, batch))
+
+    @classmethod
+    def make_generator(cls, config: PrintsConfig, shape: DataShape, low_dtype: torch.dtype | None) -> nn.Module:
+        check_doubles_to(shape, "The generator")
+        return PrintsGenerator(config.generator, shape, low_dtype)
+
+    @classmethod
+    def derive(cls, config: PrintsConfig, shape: DataShape) -> Settings:
+        side = min(shape.width, shape.height)
+        factor = next(factor for factor in (4, 2, 1) if factor == 1 or side >= factor * SMALLEST_DRAWN_SIDE)
+        return {"ema.half_life_kimg": config.training.kimg / 25, "generator.enlarge": factor}
+
+    def init_from_data(self, data: TrainingSet) -> None:
+        fit_codes(self.features, self.G.mapping.prior, data, self.config.generator.enlarge, self.code_noise)
+        self.G_ema.mapping.prior.load_state_dict(self.G.mapping.prior.state_dict())
+
+    def phases(self, progress: Progress) -> Sequence[Phase]:
+        schedule, training, anchor = self.config.schedule, self.config.training, self.config.anchor
+        main, *others = (replace(phase, lr_scale=schedule.at(progress, training)) for phase in self.fixed_phases)
+        # The anchor teaches shapes early. At full weight to the end, it would teach the photographs themselves.
+        share = anchor.floor + (1 - anchor.floor) * schedule.lr_scale(progress.images, training.kimg)
+        return [with_input(main, "anchor/weight", anchor.weight * share), *others]
+
+    def progress_stats(self, progress: Progress) -> dict[str, float]:
+        return {"Progress/lr_scale": self.config.schedule.at(progress, self.config.training)}
+
+    def transfer_tensors(self, source: SavedModel) -> dict[str, Tensor | None]:
+        live = self.modules.state_dict()
+        return {name: transferred(name, live[name], source, self.G.z_dim) for name in live}
+
+    def draw(self, draws: Draws) -> Drawn:
+        return {
+            "z": draws.normal("z", 2, self.G.z_dim),
+            "layer_noise": Noise((2, self.G.noise_size)),
+            "code/kept": np.tile(np.sqrt(1 - self.code_noise**2), (draws.count, 1)),
+            "code/noise": draws.normal("code", len(self.code_noise)) * self.code_noise,
+            **prefixed("view", draw_zoom(draws.within("view"), SHIFT, ZOOM, self.small, self.features.size)),
+        }
+
+    def loss(self, inputs: Inputs) -> Outcome:
+        """Tensors of fakes are [2N, …]: the anchored ones, then the free ones."""
+        G, labels, view = self.G, inputs["real_labels"], under("view", inputs)
+        with torch.no_grad():
+            reals = shrunk(inputs["real"], self.config.generator.enlarge)
+            real_maps = self.features(zoom(reals, view))
+            own = self.features.codes(reals, real_maps) * inputs["code/kept"] + inputs["code/noise"]
+            codes = torch.cat([own, G.mapping.prior(inputs["z"][:, 1], labels)])
+        labels, count = labels.repeat(2, 1), reals.shape[0]
+        w = G.mapping.of_codes(codes, _stacked(inputs["z"]), labels)
+        drawn = G.synthesis.small(w[:, None].expand(-1, G.num_ws, -1), _stacked(inputs["layer_noise"]))
+        fakes = drawn.clamp(-1, 1)
+        fake_maps = self.features(zoom(fakes, {axis: places.repeat(2, 1) for axis, places in view.items()}))
+
+        hinge, conditions = LOSSES["hinge"], torch.cat([codes, labels], 1)
+        seen = [torch.cat([fake.detach(), real]) for fake, real in zip(fake_maps, real_maps, strict=True)]
+        logits = self.D(seen, torch.cat([conditions, conditions[:count]]))
+        fake_logits, real_logits = [x[: 2 * count] for x in logits], [x[2 * count :] for x in logits]
+        D_loss = _mean(map(hinge.real, real_logits)) + _paired(_mean(map(hinge.fake, fake_logits)))
+        G_loss = _paired(_mean(map(hinge.generator, _without_learning(self.D, fake_maps, conditions))))
+        anchor = _mean((fake[:count] - real).abs() for fake, real in zip(fake_maps, real_maps, strict=True))
+        anchor = anchor + PIXEL_WEIGHT * per_sample((fakes[:count] - reals).abs())
+        overshoot = _paired(per_sample((drawn - fakes).square()))  # a clamped pixel has no other gradient
+
+        loss = D_loss + self.config.critic.weight * G_loss + inputs["anchor/weight"] * anchor + overshoot
+        figures = {"G/loss": G_loss, "D/loss": D_loss, "G/anchor": anchor}
+        for side, each in (("fake", [x[count:] for x in fake_logits]), ("real", real_logits)):
+            figures |= {f"scores/{side}": _mean(each), f"signs/{side}": _mean(x.detach().sign() for x in each)}
+        return Outcome(loss, prefixed("Loss", figures), {"w": w[count:]})
+
+    def _optimizer(self, name: str, weights: dict[str, Any], lr: float) -> Optimizer:
+        self.optimizers[name] = muon_and_adam(weights, lr, self.config.adam)
+        return self.optimizers[name]
+
+
+def _stacked(pairs: Tensor) -> Tensor:
+    """[N, 2, …] to [2N, …]."""
+    return pairs.transpose(0, 1).flatten(0, 1)
+
+
+def _paired(values: Tensor) -> Tensor:
+    """[2N] to the mean of each sample's two."""
+    return values.view(2, -1).mean(0)
+
+
+def _mean(maps: Iterable[Tensor]) -> Tensor:
+    """Each sample's mean, in which all maps weigh the same."""
+    return torch.stack([per_sample(x) for x in maps]).mean(0)
+
+
+def _without_learning(network: nn.Module, *arguments: Any) -> Any:
+    """Gradients pass through the network to its inputs, and do not reach its weights."""
+    weights = {name: weight.detach() for name, weight in network.named_parameters()}
+    return torch.func.functional_call(network, weights, arguments)
