@@ -49,6 +49,7 @@ nav:
       - blend.md
       - video.md
       - export.md
+      - piece.md
   - Recipes:
       - Overview: recipes.md
       - recipes/quick.md
