@@ -22,6 +22,7 @@ from training.runs.launch import make_plan
 from training.runs.request import make_request
 
 GAN = {"cfg": "dpgan", "cbase": 16, "cmax": 4, "batch": 4, "cond": False, "device": "cpu"}
+GAN["set"] = {"discriminator.needs_privacy": False}
 
 
 def pictures(folder, count=8, side=8, seed=0):

@@ -79,7 +79,11 @@ def test_a_private_run_keeps_the_datas_notes_out_of_its_folder(remarkable, tmp_p
         ("--gamma=0 --set=loss.r1_interval=2", "--gamma=1 --set=loss.r1_interval=2", "loss.r1_interval"),
         ("--set=loss.pl_weight=0 --set=loss.pl_rate=1", "--set=loss.pl_rate=1", "loss.pl_rate"),
         ("--cfg=dcgan --set=ema.ramp=1", "--cfg=dcgan --set=ema.ramp=1 --set=ema.half_life_kimg=1", "ema.ramp"),
-        ("--cfg=dpgan --set=norm.group=2", "--cfg=dcgan --set=norm.group=2", "norm.group"),
+        (
+            "--cfg=dpgan --set=discriminator.needs_privacy=0 --set=norm.group=2",
+            "--cfg=dcgan --set=norm.group=2",
+            "norm.group",
+        ),
         ("--cfg=pggan --batch=8 --set=growth.batches=4", "--cfg=pggan --batch=0 --set=growth.batches=4", "batches"),
         ("--set=privacy.clip_norm=2", "", "privacy.clip_norm"),
         ("--gamma=1 --set=loss.gamma=2", "--cmax=4 --set=generator.cmax=8", "--gamma"),
