@@ -68,7 +68,7 @@ def _is_out_of_memory(error: Exception) -> bool:
 
 def _remedies(params: dict[str, Any]) -> list[str]:
     remedies = [remedy for name, remedy in _LIGHTER.items() if params.get(name)]
-    if "fps" in params and params["output"].lower().endswith((".gif", ".webp")):
+    if "fps" in params and str(params.get("output")).lower().endswith((".gif", ".webp")):
         remedies.append("write an .mp4 file")
     if str(params.get("save_video", "0")).lower() not in ("0", "false"):
         remedies.append("give --save-video=0")

@@ -64,7 +64,7 @@ def test_numbered_frames_are_generates_pictures_and_replace_a_longer_film(networ
     succeed(*video, "--seeds=0-4", "--w-frames=1")
     (folder / "f-004.png").write_text("mine")
     assert "f-004.png exists" in refusal(*video, "--seeds=0-4", "--w-frames=1")
-    succeed(*video, "--seeds=7,8", "--w-frames=1")
+    assert "f-004.png is not of this film" in succeed(*video, "--seeds=7,8", "--w-frames=1")
     assert names_in(folder) == ["f-000.png", "f-001.png", "f-004.png"]
     frames = np.stack([pixels(folder / name) for name in names_in(folder)[:2]])
     assert levels_apart(frames, generated(networks["tall-rgba"], tmp_path, [7, 8], "--class=1")) <= 1

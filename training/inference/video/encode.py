@@ -99,7 +99,10 @@ def _write_numbered(pattern: Path, frames: Iterable[np.ndarray], count: int) -> 
         paths = files_of(pattern, MOST_FRAMES)
         for index, path in zip(range(count), paths, strict=False):
             once_released((scratch / str(index)).replace, path)
-        for path in itertools.takewhile(lambda path: path.is_file() and is_marked(path), paths):
+        for path in itertools.takewhile(Path.is_file, paths):
+            if not is_marked(path):
+                warn(f"{path} is not of this film, and was left alone. An editor may take it for a further frame.")
+                break
             remove(path)
 
 
