@@ -6,9 +6,7 @@ import typing
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, TypeVar
 
-from dnnlib.options import LARGEST, Option, SettingError, converted, declared, is_word, shown, suggestion
-
-__all__ = ["SettingError", "converted", "is_word", "shown"]
+from dnnlib.options import LARGEST, Option, SettingError, converted, declared, is_word, suggestion
 
 T = TypeVar("T")
 Settings = dict[str, Any]  # "section.key" to a plain value
