@@ -58,10 +58,10 @@ class Noise:
         sizes, keys = [len(group) for group in groups], [(*key, group.start) for group in groups]
         if device.type in ("cpu", "mps"):  # a Mac shares its memory with the host
             # In NumPy: torch's CPU generator keeps just 32 bits of a seed, and tracing takes an array for a constant.
-            values = np.empty((sum(sizes), math.prod(self.shape)), str(dtype).removeprefix("torch."))
-            for own, part in zip(keys, np.split(values, np.cumsum(sizes)[:-1]), strict=True):
+            array = np.empty((sum(sizes), math.prod(self.shape)), str(dtype).removeprefix("torch."))
+            for own, part in zip(keys, np.split(array, np.cumsum(sizes)[:-1]), strict=True):
                 generator(*own).standard_normal(dtype=part.dtype, out=part)
-            return torch.from_numpy(values).view(sum(sizes), *self.shape).to(device)
+            return torch.from_numpy(array).view(sum(sizes), *self.shape).to(device)
         values = counter_normal([_digest(own) for own in keys], sizes[0] * math.prod(self.shape), device, dtype)
         return values.view(len(sizes) * sizes[0], *self.shape)[: sum(sizes)]
 

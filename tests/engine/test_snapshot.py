@@ -2,7 +2,6 @@ import json
 import os
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 import safetensors
@@ -14,7 +13,6 @@ from dnnlib.errors import SteadyGANError
 from tests.support import ROOT, cli, largest_difference, run, state_of
 from training.engine import snapshot
 from training.engine.folder import images_of, snapshot_name
-from training.engine.snapshot import read_snapshot
 from training.inference.load import read_network
 
 FORMAT_1 = ROOT / "tests" / "engine" / "format-1"
@@ -78,7 +76,6 @@ def test_names_sort_in_training_order_and_never_collide(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
-def test_a_snapshot_opens_under_a_name_that_is_not_utf8(tmp_path):
-    stored = Path(__file__).parent / "format-1" / "step-10.safetensors"
-    copy = Path(shutil.copy(stored, tmp_path / os.fsdecode(b"caf\xe9.safetensors")))
-    assert read_snapshot(copy).run.progress.step == 10
+def test_a_run_is_written_and_read_under_a_name_that_is_not_utf8(tmp_path):
+    folder = run(resume=EARLIER, data=FORMAT_1 / "data.zip", outdir=tmp_path / os.fsdecode(b"caf\xe9"), kimg=0.088)
+    assert state_of(folder).progress.step == 11 and (folder / "report.html").is_file()

@@ -36,6 +36,7 @@ def test_a_page_has_every_warning_but_no_training_picture_and_no_folder(tiny_zip
     [
         ("/home/ann/.cache/x.bin is locked (/srv/ann/y)", "x.bin is locked (y)"),
         (r"C:\Users\ann\a.zip and \\nas\ann\b.zip and ~/ann/c", "a.zip and b.zip and c"),
+        ("</b> or '/home/ann/x'", "</b> or 'x'"),
         ("fd2k:/home/ann/net, --data=/home/ann/d", "fd2k:net, --data=d"),
         (
             "3 s/kimg, 1 / 2, timm/vgg16 at https://example.org/a/b",

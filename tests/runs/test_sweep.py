@@ -12,7 +12,7 @@ import torch
 
 from tests.metrics.standin import load_standin
 from tests.runs.trainers import wait_until
-from tests.support import as_flags, assert_identical, cli, state_of, tiny_options
+from tests.support import as_flags, assert_identical, cli, read_lines, state_of, tiny_options
 from training.engine.folder import read_options, snapshots_in
 from training.metrics import evaluator
 from training.report.page import read_data
@@ -60,7 +60,7 @@ def test_a_failure_a_restart_and_the_winners_command(started, options, monkeypat
     runs = runs_of(options)
     assert [read_options(run)["settings"]["loss.gamma"] for run in runs] == [0.1, 10, 1] and not scores
     page = read_data(runs[0].parent / "comparison.html")
-    assert [run["best"]["facts"][1][1] for run in page["runs"]] == ["2", "3", "1"]
+    assert [run["best"]["facts"][1][1] for run in page["runs"]] == ["3", "2", "1"]
     scores.append(1.0)
     assert cli(*shlex.split(second.output.splitlines()[-1])[1:]).exit_code == 0
     (again,) = options["outdir"].glob("0*")
@@ -109,6 +109,12 @@ def test_by_default_it_varies_a_setting_that_the_recipe_has_around_its_value(cfg
     started.failing = flags
     cli("sweep", *as_flags(options | {"cfg": cfg, "set": {}}))
     assert [flag for each in started.flags for flag in each if flag in flags] == flags
+
+
+def test_values_that_choose_the_pictures_are_scored_on_the_same_ones(started, options):
+    output = cli("sweep", "--vary=subset", "--values=20,40", *as_flags(options)).output
+    scores = [read_lines(run / "metric-fd8_full.jsonl")[-1] for run in runs_of(options)]
+    assert [score["num_real"] for score in scores] == [50, 50] and "may mislead" not in output
 
 
 def test_each_gpu_takes_a_value_when_it_is_free(monkeypatch):

@@ -174,10 +174,14 @@ class Logs:
                 append_lines(self.folder / LOG_FILE, [log.PREFIX + warning.text.replace("\n", "\n" + CONTINUED)])
 
     def _open_displays(self, images: int, total_images: int) -> None:
-        with contextlib.suppress(ImportError):
+        try:
             from torch.utils.tensorboard import SummaryWriter
 
             self._tensorboard = SummaryWriter(str(self.folder), purge_step=images // 1000 + 1 if images else None)
+        except ImportError:
+            pass
+        except UnicodeEncodeError:
+            log.warn("TensorBoard cannot write under a path that is not UTF-8. stats.jsonl has the same figures.")
         if sys.stdout and not sys.stdout.closed and sys.stdout.isatty():
             self._bar = tqdm(
                 total=total_images, initial=images, file=sys.stdout, bar_format=_BAR, smoothing=0.02, leave=False

@@ -8,7 +8,7 @@ from typing import Any
 
 from training.report.reader import RunView
 
-_START = r"(?<![\w./\\~-])"  # of a path in running text; the second slash of an address is none
+_START = r"""(?<![^\s=:,(\['"`])"""  # of a path in running text
 _ROOT = r"(?:~?/(?!/)|[A-Za-z]:[/\\]|\\\\)"
 _FOLDERS = re.compile(rf"{_START}{_ROOT}(?:[^\s/\\]+[/\\]+)*(?=[^\s/\\])")
 

@@ -12,7 +12,7 @@ from training.report.resemblance import Resemblance
 
 # Ages are in steps. Healthy young generators can be grey, garish or all alike, so some signs count only later.
 FEWEST_STEPS, SETTLED_STEPS = 20, 500
-ALL_CLIPPED, FAR = 0.85, 0.6
+ALL_CLIPPED, FAR, HEALTHY_DISTANCE = 0.92, 0.6, 0.3
 FOOLED_LOGITS, EXPLODED_LOGITS = 0.2, 100  # between the mean scores of reals and fakes
 FROZEN_SHARE = 1e-4  # of G's learning rate
 NO_VARIETY, LOW_VARIETY, HEALTHY_VARIETY = 0.12, 0.25, 0.5
@@ -102,19 +102,17 @@ def _diverged(run: RunView) -> Summary | None:
     if not (grids := _measured(run)):
         return None
     (kimg, newest), first = grids[-1], grids[0][1]
-    age, distances = _steps(run, kimg), [grid.distance for _, grid in grids if grid.distance is not None]
-    is_far = newest.distance is None or newest.distance >= FAR
-    # A diffusion model starts out with clipped noise.
-    if newest.clipped >= ALL_CLIPPED and is_far and (first.clipped < ALL_CLIPPED / 1.5 or age >= SETTLED_STEPS):
-        evidence = f"At {kimg:g} kimg, nearly all of its pixels are at the ends of the colour range."
-    elif (
-        distances
-        and is_far
-        and age >= (FEWEST_STEPS if distances[-1] > 1.25 * max(distances[0], FAR) else SETTLED_STEPS)
-    ):
+    age, distance = _steps(run, kimg), newest.distance or 0
+    clipped = [at for at, grid in grids if grid.clipped >= ALL_CLIPPED and (grid.distance or FAR) >= FAR]
+    may_be_young = first.clipped > ALL_CLIPPED / 1.5 and age < SETTLED_STEPS  # diffusion starts as clipped noise
+    has_recovered = newest.clipped < ALL_CLIPPED and distance < HEALTHY_DISTANCE
+    has_left = distance > 1.25 * max(first.distance or 0, FAR) and age >= FEWEST_STEPS
+    if clipped and not may_be_young and not has_recovered:
+        evidence = f"At {clipped[-1]:g} kimg, nearly all of its pixels were at the ends of the colour range."
+    elif has_left or (distance >= FAR and age >= SETTLED_STEPS):
         evidence = (
             f"At {kimg:g} kimg, its colours and textures are far from the real ones: their distance is "
-            f"{distances[-1]:.2f}, where healthy runs come below 0.3."
+            f"{distance:.2f}, where healthy runs come below {HEALTHY_DISTANCE}."
         )
     else:
         return None

@@ -81,7 +81,7 @@ def sweep(name: str | None, values: Sequence[str], train_options: Mapping[str, A
     # The values are no part of the name, so that more can be added later.
     digest = hashlib.sha256(json.dumps([name, given], sort_keys=True).encode()).hexdigest()[:8]
     folder = Path(given.get("outdir", DEFAULT_OUTDIR)) / f"sweep-{name}-{digest}"
-    common = _stored_options(folder) or _common_options(_with_value(given, name, values[0]) if values else given)
+    common = _stored_options(folder) or _common_options(name, _with_value(given, name, values[0]) if values else given)
     values = values or _usual_values(name, common)
     trials = {value: _with_value(common, name, value) for value in values}
     plans = _checked_plans(name, trials)
@@ -194,12 +194,17 @@ def _stored_options(folder: Path) -> Options | None:
         raise SteadyGANError(f"{path} is damaged. Remove its folder to start the sweep again.") from None
 
 
-def _common_options(given: Options) -> Options:
+def _common_options(name: str, given: Options) -> Options:
     """Plain flags, with a metric that ranks. --time is resolved once, so that all values get the same length."""
     if "time" in given:
         given = _as_text(planned_flags(given))
-    names = make_request({"metrics": given.get("metrics")}).execution.get("metrics", ())
-    return given if first_ranking(parse_metrics(names)) else given | {"metrics": ",".join([*names, DEFAULT_RANKING])}
+    names = list(make_request({"metrics": given.get("metrics")}).execution.get("metrics", ()))
+    if not first_ranking(parse_metrics(names)):
+        names.append(DEFAULT_RANKING)
+    has_subset = "subset" in given or "data.subset" in map(_key_of, given["set"])
+    if name.rpartition(".")[2] in ("mirror", "subset", *["seed"] * has_subset):  # these choose the reals of a score
+        names = [re.sub(r"(?i)^\s*((?:fid|kid|fd|kd|pr)[0-9k]+)(?=:|\s*$)", r"\1_full", each) for each in names]
+    return given | {"metrics": ",".join(dict.fromkeys(names))}
 
 
 def _checked_plans(name: str, trials: Mapping[str, Options]) -> dict[str, Plan]:
