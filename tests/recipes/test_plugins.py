@@ -43,7 +43,7 @@ PAGE = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
 EXAMPLES = dict(re.findall(r"`(\w+)\.py`:\n\n```python\n(.*?)```", PAGE, re.DOTALL))
 PARTS = "\n".join([*EXAMPLES.values(), "from steadygan.plugins import Loss", ""])  # for the tests' own plug-ins
 GANS = [case for case in all_cases() if case.cfg not in ("auto", "ddpm", "classifier")]
-QUICK = ("dpgan", "pix2pix")
+QUICK = ("pix2pix",)
 
 
 @pytest.fixture(autouse=True)
@@ -113,18 +113,16 @@ def test_an_example_splits_resumes_and_generates(name, tiny_zip, tmp_path):
 )
 @pytest.mark.parametrize("aug", ["ada", "diffaugment"])
 def test_any_gan_takes_an_augmentation_a_paired_loss_a_critic_and_penalties(case, aug, tmp_path):
-    for module in case.needs:
-        pytest.importorskip(module)
     data = case.data(tmp_path)
     settings = {"augment.start_p": 0.5, "augment.interval": 1, "augment.speed_kimg": 1} if aug == "ada" else {}
     flags = case.flags(data, tmp_path, precision="fp64", aug=aug, tick=0.001, snap=1, set=settings)
-    assert largest_difference_of_G(run(**flags), run(**flags | {"aug": "noaug"})) > 1e-6
 
     # Without a squared term the loss would ignore D's last bias, whose gradient would be rounding noise.
     loss = "PairedLoss(lambda real, fake: F.softplus(fake - real) + real.square() / 9, loss.generator)"
     parts = "critics={'patch': PatchCritic}, penalties=[LeCam(0.3), R2(0.5, 2)]"
     flags["cfg"] = written(tmp_path, f"'mine', {case.cfg!r}, loss={loss}, {parts}")
     whole = run(**flags, batch_gpu=1024)
+    assert largest_difference_of_G(whole, run(**flags | {"aug": "noaug"}, batch_gpu=1024)) > 1e-6
     first, *_, last = map(tensors_of, snapshots_in(whole))
     moving = [key for key in first if key.startswith("critic_") or re.fullmatch(r"augment\w*\.p", key)]
     assert moving and (aug == "ada") <= any(key.startswith("augment_patch") for key in moving)

@@ -6,19 +6,17 @@ constants of the compiled code. Its keyword parameters are what each call passes
 
 import functools
 import inspect
-import itertools
-import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import torch
-from llvmlite import binding, ir
+from llvmlite import ir
 
-from dnnlib.ops.cpu.programs import CALL_WORDS, INSTRUCTION_SETS, OFFSET_BITS, Program
+from dnnlib.ops.cpu.machine_code import function_address
+from dnnlib.ops.cpu.programs import CALL_WORDS, OFFSET_BITS, Program
 
 INTEGER, POINTER = ir.IntType(64), ir.PointerType()
 _KERNEL = ir.FunctionType(ir.VoidType(), [POINTER, POINTER])  # its arguments, and where each buffer starts
-_numbers, _compiling = itertools.count(), threading.Lock()
 
 
 def _operator(on_integers: str, on_floats: str = "", comparison: str = "") -> Callable[["Value", Any], "Value"]:
@@ -112,9 +110,9 @@ class Variable:
 class Code:
     """One function that is being written. Its vectors hold `width` floats, in as many registers as that takes."""
 
-    def __init__(self, signature: Any, dtype: torch.dtype = torch.float32, width: int = 1) -> None:
+    def __init__(self, name: str, signature: Any, dtype: torch.dtype = torch.float32, width: int = 1) -> None:
         self.module, self.width = ir.Module(), width
-        self.function = ir.Function(self.module, signature, f"kernel{next(_numbers)}")
+        self.function = ir.Function(self.module, signature, name)
         self.builder = ir.IRBuilder(self.function.append_basic_block())
         self.scalar = ir.DoubleType() if dtype == torch.float64 else ir.FloatType()
         self.vector, self.suffix = ir.VectorType(self.scalar, width), f"v{width}f{8 * dtype.itemsize}"
@@ -155,31 +153,9 @@ class Code:
         """One of LLVM's own functions."""
         return self.module.globals.get(name) or ir.Function(self.module, ir.FunctionType(result, parameters), name)
 
-    def compile(self) -> int:
-        """The function's address."""
+    def finished(self) -> str:
         self.builder.ret_void()
-        with _compiling:
-            machine, engine = _compiler()
-            module, passes = binding.parse_assembly(str(self.module)), binding.create_new_module_pass_manager()
-            module.verify()
-            passes.add_sroa_pass()  # puts the variables into registers
-            with binding.create_pass_builder(machine, binding.create_pipeline_tuning_options()) as builder:
-                passes.run(module, builder)
-            engine.add_module(module)
-            engine.finalize_object()
-            address = engine.get_function_address(self.function.name)
-            engine.remove_module(module)  # the machine code stays
-            module.close()
-        return int(address)
-
-
-@functools.cache
-def _compiler() -> tuple[Any, Any]:
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
-    cpu = INSTRUCTION_SETS[torch.backends.cpu.get_cpu_capability()][0]
-    machine = binding.Target.from_default_triple().create_target_machine(cpu, opt=2, jit=True)
-    return machine, binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
+        return str(self.module)
 
 
 class Kernel(NamedTuple):
@@ -195,14 +171,19 @@ def kernel(write: Callable[..., None]) -> Callable[..., Kernel]:
     """The result takes a dtype, a vector's width and the constants. It compiles once for each choice of them."""
     passed = [p for p in inspect.signature(write).parameters.values() if p.kind == p.KEYWORD_ONLY]
 
-    @functools.cache
-    def compiled(dtype: torch.dtype, width: int, *constants: Any) -> Kernel:
-        code, arguments = Code(_KERNEL, dtype, width), {}
+    def instructions(dtype: torch.dtype, width: int, constants: tuple[Any, ...], name: str) -> str:
+        code, arguments = Code(name, _KERNEL, dtype, width), {}
         for index, parameter in enumerate(passed):
             word = code.word(code.function.args[0], index)
             arguments[parameter.name] = code.pointer(word) if parameter.annotation is Pointer else word
         write(code, *constants, **arguments)
-        return Kernel(code.compile(), tuple(arguments))
+        return code.finished()
+
+    @functools.cache
+    def compiled(dtype: torch.dtype, width: int, *constants: Any) -> Kernel:
+        key = write.__module__, write.__name__, dtype, width, constants
+        address = function_address(key, functools.partial(instructions, dtype, width, constants))
+        return Kernel(address, tuple(parameter.name for parameter in passed))
 
     return compiled
 
@@ -210,7 +191,11 @@ def kernel(write: Callable[..., None]) -> Callable[..., Kernel]:
 @functools.cache
 def runner() -> int:
     """What a thread runs: the calls of some lanes. Its context is the table, its calls per lane, and the buffers."""
-    code = Code(ir.FunctionType(ir.VoidType(), [INTEGER, INTEGER, POINTER]))
+    return function_address("runner", _write_runner)
+
+
+def _write_runner(name: str) -> str:
+    code = Code(name, ir.FunctionType(ir.VoidType(), [INTEGER, INTEGER, POINTER]))
     builder, (begin, end, context) = code.builder, code.function.args
     table, calls, buffers = (
         code.word(context, 0),
@@ -223,4 +208,4 @@ def runner() -> int:
         with builder.if_then((address > 0).raw):  # shorter lanes are padded with zeros
             function = builder.inttoptr(address.raw, _KERNEL.as_pointer())
             builder.call(function, [builder.inttoptr((line + 8).raw, POINTER), buffers])
-    return code.compile()
+    return code.finished()

@@ -1,5 +1,6 @@
 """The CPU's compiled kernels against stock ops: values, and first and second derivatives."""
 
+import ctypes
 from types import SimpleNamespace
 
 import pytest
@@ -144,3 +145,27 @@ def test_a_whole_phase_of_stylegan2(ran, tmp_path, name):
     assert not ran
     assert_same_round(run_round(*round_), stock, 1e-9)
     assert ran
+
+
+def test_machine_code_is_kept_and_compiled_again_if_it_is_damaged_or_cannot_be_kept(tmp_path, monkeypatch):
+    from dnnlib.ops.cpu import machine_code
+
+    written, compiler, alive = [], machine_code._compiler.__wrapped__, []
+
+    def write(name):
+        written.append(name)
+        return f"define i32 @{name}() {{ ret i32 42 }}"
+
+    def compilations_after_a_new_process():
+        alive.append(compiler())
+        monkeypatch.setattr(machine_code, "_compiler", lambda: alive[-1])
+        assert ctypes.CFUNCTYPE(ctypes.c_int)(machine_code.function_address("test", write))() == 42
+        return len(written)
+
+    monkeypatch.setenv("STEADYGAN_CACHE", str(tmp_path))
+    assert [compilations_after_a_new_process() for _ in range(2)] == [1, 1]
+    (path,) = (tmp_path / "kernels").iterdir()
+    path.write_bytes(path.read_bytes()[:-9])
+    assert [compilations_after_a_new_process() for _ in range(2)] == [2, 2]
+    monkeypatch.setenv("STEADYGAN_CACHE", str(path))  # a file, so nothing can be written under it
+    assert [compilations_after_a_new_process() for _ in range(2)] == [3, 4]
