@@ -8,7 +8,7 @@ from training.networks.interfaces import SamplingOptions
 from training.runs.launch import make_plan
 from training.runs.request import make_request
 
-PRESETS = ["auto", "quick", "stylegan3-t", "r3gan", "dcgan", "sngan", "pggan", "fastgan_lite"]
+PRESETS = ["auto", "quick", "stylegan3-t", "r3gan", "dcgan", "sngan", "pggan", "fastgan_lite", "prints"]
 
 
 @pytest.mark.parametrize("cfg", PRESETS)

@@ -17,7 +17,19 @@ from training.runs.launch import make_plan
 from training.runs.request import make_request
 
 WEIGHT_AT = {torch.ops.aten.convolution: 1, torch.ops.aten.convolution_backward: 2}
-LAYOUTS = ("auto", "dcgan", "lsgan", "r3gan", "fastgan_lite", "stylegan3-t", "pix2pix", "cyclegan", "ddpm", "singan")
+LAYOUTS = (
+    "auto",
+    "dcgan",
+    "lsgan",
+    "r3gan",
+    "fastgan_lite",
+    "stylegan3-t",
+    "pix2pix",
+    "cyclegan",
+    "ddpm",
+    "singan",
+    "prints",
+)
 
 
 @pytest.mark.parametrize("case", params_of([case for case in all_cases() if case.cfg in LAYOUTS]))

@@ -42,7 +42,7 @@ from training.recipes.registry import RECIPES
 PAGE = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
 EXAMPLES = dict(re.findall(r"`(\w+)\.py`:\n\n```python\n(.*?)```", PAGE, re.DOTALL))
 PARTS = "\n".join([*EXAMPLES.values(), "from steadygan.plugins import Loss", ""])  # for the tests' own plug-ins
-GANS = [case for case in all_cases() if case.cfg not in ("auto", "ddpm", "classifier")]
+GANS = [case for case in all_cases() if case.cfg not in ("auto", "ddpm", "classifier", "prints")]
 QUICK = ("pix2pix",)
 
 
