@@ -21,6 +21,7 @@ from training.checkpoints import published
 from training.checkpoints.published import address_of, fetch, published_networks
 from training.engine.model import Source
 from training.inference.export import export
+from training.inference.export_options import ExportOptions
 from training.inference.load import read_network
 from training.runs.launch import make_plan
 from training.runs.request import make_request
@@ -174,7 +175,7 @@ def test_several_networks_are_listed_also_once_one_is_here(hub, capsys):
     ("place", "message"),
     [
         ("ann/none", "holds no network files"),
-        ("ann/private", "does not exist, or it is private"),
+        ("ann/private", "does not exist, or it needs a login"),
         *((place, "Write hf://owner/repo") for place in ("", "ann", "../x", "ann/two/../outside.pkl", "a/b/c\\d")),
     ],
 )
@@ -199,7 +200,8 @@ def test_names_work_wherever_a_network_is_named(nvidia, hub, tiny_zip):
 
 def test_an_exported_folder_loads_from_the_hub_and_passes_on_its_cards_licence(hub, tmp_path):
     network = write_network(tmp_path / "g.safetensors", SHAPES["named"])
-    hub.files = {path.name: path.read_bytes() for path in export(network, Path("out"), "hub", licence="cc-by-sa-4.0")}
+    options = ExportOptions(output=Path("out"), format="hub", licence="cc-by-sa-4.0")
+    hub.files = {path.name: path.read_bytes() for path in export(network, options)}
     model = read_network("hf://ann/card")[1].model
     assert (model.shape, model.sources) == (SHAPES["named"], (Source("hf://ann/card", "cc-by-sa-4.0"),))
     assert read_network("hf://ann/two/a.pkl")[1].model.sources == (Source("hf://ann/two"),)

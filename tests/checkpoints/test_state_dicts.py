@@ -16,7 +16,7 @@ from tests.support import tensors_of
 from training.checkpoints import rosinality
 from training.checkpoints.nvidia.reader import read_training_data
 from training.data.shape import DataShape
-from training.inference.export import export
+from training.inference.export import export_model
 from training.inference.load import load_generator, read_network
 
 SHAPE = DataShape(16, 16, 3)
@@ -47,6 +47,10 @@ D_RULES = {
     r"skip": "skip.1",
     r"(conv.*)(\d).bias": lambda found: f"{found[1]}{int(found[2]) + 1}.bias",
 }
+
+
+def export(source, output, **options):
+    export_model(read_network(source)[1], output, **options)
 
 
 def level(found):
@@ -235,7 +239,7 @@ def narrow_peer(monkeypatch):
 def test_an_export_has_their_names_and_comes_back(narrow_peer, source, ours, tmp_path):
     flags = f"--network={source}", f"--output={tmp_path / 'a.pt'}"
     assert "Generator(size=16, style_dim=8, n_mlp=8, channel_multiplier=2)" in succeed("export", *flags)
-    assert torch.load(tmp_path / "a.pt", weights_only=True).keys() == {"origin", "g_ema", "latent_avg"}
+    assert torch.load(tmp_path / "a.pt", weights_only=True).keys() == {"g_ema", "latent_avg"}
     succeed("export", *flags, "--discriminator")  # an earlier export needs no --force
     contents = torch.load(tmp_path / "a.pt", weights_only=True)
     for name in ("G", "D", "G_ema"):
@@ -262,7 +266,11 @@ def test_another_mapping_draws_the_same_pictures(narrow_peer, tmp_path, depth, w
 
 
 def test_a_clamp_that_acts_is_measured(narrow_peer, tmp_path, capsys):
-    export(write_network(tmp_path / "a.safetensors", SHAPE, SETTINGS | {"generator.clamp": 0.5}), tmp_path / "a.pt")
+    source = write_network(tmp_path / "a.safetensors", SHAPE, SETTINGS | {"generator.clamp": 0.5})
+    with pytest.raises(SteadyGANError, match=r"reaches its clamp.* add --force"):
+        export(source, tmp_path / "a.pt")
+    assert not (tmp_path / "a.pt").exists()
+    export(source, tmp_path / "a.pt", force=True)
     assert re.search(r"reaches its clamp.* by up to \d+ levels", capsys.readouterr().err)
 
 
@@ -280,7 +288,7 @@ def test_a_clamp_that_acts_is_measured(narrow_peer, tmp_path, capsys):
 def test_what_their_classes_cannot_hold(narrow_peer, tmp_path, shape, settings, message):
     with pytest.raises(SteadyGANError, match=message):
         export(
-            write_network(tmp_path / "a.safetensors", shape, SETTINGS | settings), tmp_path / "a.pt", None, False, True
+            write_network(tmp_path / "a.safetensors", shape, SETTINGS | settings), tmp_path / "a.pt", discriminator=True
         )
     assert not (tmp_path / "a.pt").exists()
 

@@ -4,6 +4,7 @@ import ast
 import copy
 import pickle
 import shutil
+import subprocess
 import sys
 
 import numpy as np
@@ -22,7 +23,7 @@ from tests.inference.networks import (
     succeed,
     write_network,
 )
-from tests.support import run_tiny, tensors_of
+from tests.support import ROOT, run_tiny, tensors_of
 from training.checkpoints.convert import portable_generator
 from training.data.shape import DataShape
 from training.engine.folder import snapshots_in
@@ -201,11 +202,17 @@ def test_squares_that_nvidias_classes_cannot_build_are_refused(side, message, tm
     assert message in refusal("export", f"--network={source}", f"--output={tmp_path / 'a.pkl'}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["a.pkl", "a.pt"])
-def test_a_generator_with_further_layers_is_refused_by_the_formats_that_lack_them(
-    networks, name, tmp_path, monkeypatch
-):
-    G = load_generator(networks["rgb"], "cpu")
-    G.synthesis.enlarger = torch.nn.Conv2d(3, 3, 1)
-    monkeypatch.setattr("training.inference.export.generator_of", lambda *_: G)
-    assert "such as an enlarger" in refusal("export", f"--network={networks['rgb']}", f"--output={tmp_path / name}")
+def test_a_generator_with_an_enlarger_is_refused_by_the_formats_that_lack_one(trained, name, tmp_path):
+    assert "such as an enlarger" in refusal("export", f"--network={trained('prints')}", f"--output={tmp_path / name}")
+
+
+@pytest.mark.slow
+def test_the_same_command_finishes_after_a_kill_and_leaves_no_hidden_file(networks, tmp_path):
+    line = ["export", f"--network={networks['rgb']}", f"--output={tmp_path / 'a.pkl'}"]
+    dying = "import os; from steadygan.cli import main; os.fsync = lambda _: os._exit(9); main()"
+    assert subprocess.run([sys.executable, "-c", dying, *line], cwd=ROOT).returncode == 9
+    assert [name[0] for name in names_in(tmp_path)] == ["."]
+    succeed(*line)
+    assert names_in(tmp_path) == ["a.pkl"]

@@ -179,8 +179,9 @@ def test_a_setting_that_is_a_path_is_withheld(tmp_path):
     case = next(case for case in all_cases() if case.cfg == "quick")
     model = model_of(run(**case.flags(case.data(tmp_path), tmp_path, kimg=0.001)))
     model.settings["critic.backbone_weights"] = "ann/weights.safetensors"
-    files = export_model(model, tmp_path / "hub", "hub")
-    assert len(files) == 3 and not any(b"ann/weights" in file.read_bytes() for file in files)
+    files = export_model(model, tmp_path / "hub", "hub") + export_model(model, tmp_path / "g.safetensors")
+    assert "ann/weights" not in str(derived(model, model).settings)
+    assert len(files) == 4 and not any(b"ann/weights" in file.read_bytes() for file in files)
 
 
 def test_only_an_earlier_export_is_replaced(networks, tmp_path):

@@ -46,7 +46,7 @@ def test_onnxruntime_gives_our_pixels_at_any_batch_size(kind, settings, tmp_path
         assert levels_apart(theirs, generated(network, tmp_path, range(count), *flags)) <= 1
 
 
-@pytest.mark.parametrize("name", ["dcgan", "pggan", "fastgan", "mspie", "r3gan-old-rgb16.pkl"])
+@pytest.mark.parametrize("name", ["prints", "dcgan", "pggan", "fastgan", "mspie", "r3gan-old-rgb16.pkl"])
 def test_other_generators_export_too(trained, name, tmp_path):
     network = REFERENCE / name if name.endswith(".pkl") else trained(name)
     G, session = trained_of(read_network(network)[1].model, torch.device("cpu")), session_of(network, tmp_path)

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.inference.networks import SHAPES, generated, levels_apart, succeed, write_network
+from tests.inference.networks import SHAPES, class_flags, generated, levels_apart, succeed, write_network
 from tests.recipes.cases import case_of
 from tests.support import REFERENCE, ROOT, run
 from training.inference.edit.direction_files import write_directions
@@ -131,12 +131,22 @@ def test_quick_matches_generate_and_wanders(export, visit, cond, tmp_path):
     assert comes_to_show(page, lambda found: levels_apart(found[..., : second.shape[2]], second) > 10)
 
 
-@pytest.mark.parametrize("name", ["ada-grey16.pkl", "sg3t-cond-rgb32.pkl", "r3gan-old-rgb16.pkl"])
-def test_other_networks_match_generate(export, visit, name, tmp_path):
-    flags = ["--trunc=0.7", *["--class=1"] * ("cond" in name)]
-    (picture,) = generated(REFERENCE / name, tmp_path, [7], *flags)
-    page = visit(export(REFERENCE / name, tmp_path / "piece.html", *flags), "seed=7")
-    assert levels_apart(shown(page), np.broadcast_to(picture, (*picture.shape[:2], 3))) <= 2
+@pytest.mark.parametrize("name", ["prints", "sg3t-cond-rgb32.pkl", "r3gan-old-rgb16.pkl"])
+def test_other_networks_match_generate(trained, export, visit, name, tmp_path):
+    network = REFERENCE / name if name.endswith(".pkl") else trained(name)
+    flags = ["--trunc=0.7", *["--class=1"] * ("r3gan" not in name)]
+    (picture,) = generated(network, tmp_path, [7], *flags)
+    assert levels_apart(shown(visit(export(network, tmp_path / "piece.html", *flags), "seed=7")), picture) <= 2
+
+
+@pytest.mark.parametrize("kind", ["wide-grey", "tall-rgba"])
+def test_grey_and_transparent_pictures_are_drawn(networks, export, visit, kind, tmp_path):
+    (picture,) = generated(networks[kind], tmp_path, [1], *class_flags(kind))
+    found = shown(visit(export(networks[kind], tmp_path / "piece.html", "--seeds=1"), "seed=1"), 4)
+    expected = picture if kind == "tall-rgba" else np.dstack([picture] * 3 + [np.full_like(picture, 255)])
+    assert levels_apart(found[..., 3], expected[..., 3]) <= 2
+    on_black = (each[..., :3] * each[..., 3:] / 255 for each in (found, expected))  # all that a canvas keeps
+    assert levels_apart(*map(np.rint, on_black)) <= 2
 
 
 @pytest.mark.parametrize(("address", "backend"), [("", "WebAssembly"), ("&backend=webgpu", "WebGPU")])

@@ -1,10 +1,12 @@
-"""Whose networks went into a model, so that their licences can follow it."""
+"""Whose networks went into a model, so that their licences can follow it, and what must not follow it."""
 
 import contextlib
 import dataclasses
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from dnnlib.errors import SteadyGANError
 from training.checkpoints.mean_style import TRAINED_HERE
@@ -16,12 +18,24 @@ from training.engine.snapshot import Snapshot, read_snapshot
 FOREIGN = Source("a network from another trainer's file")
 SHARED = "a network that was exported for a model hub"
 _NOTE, _KIMG_NOTE = "steadygan_sources", "steadygan_kimg"
+# From a root, a home or a drive, perhaps after a scheme such as timm's local-dir:; or a file of weights.
+_LOCAL_PATH = re.compile(r"(^|:)(~|\.{0,2}[/\\])|\.(safetensors|pth?|pkl|np[yz])$", re.IGNORECASE)
+_WITHHELD = "(a local file)"
 
 
 def derived(model: SavedModel, *parents: SavedModel) -> SavedModel:
     """`model`, made from `parents` by blending or tuning: it has their sources, and none's guarantee about its data."""
     sources = [source for each in (model, *parents) for source in each.sources]
-    return with_sources(dataclasses.replace(model, settings=without_guarantee(model.settings)), sources)
+    return with_sources(dataclasses.replace(model, settings=without_paths(without_guarantee(model.settings))), sources)
+
+
+def without_paths(value: Any) -> Any:
+    """For the settings of a file that may be shared."""
+    if isinstance(value, dict):
+        return {key: without_paths(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_paths(each) for each in value]
+    return _WITHHELD if isinstance(value, str) and _LOCAL_PATH.search(value) else value
 
 
 def with_sources(model: SavedModel, sources: Iterable[Source]) -> SavedModel:

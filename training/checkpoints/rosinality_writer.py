@@ -34,7 +34,7 @@ CLAMP_SEEDS = range(4)
 Tensors = dict[str, Tensor]
 
 
-def rosinality_bytes(model: SavedModel, G: StyleSampler, with_discriminator: bool) -> bytes:
+def rosinality_bytes(model: SavedModel, G: StyleSampler, with_discriminator: bool, force: bool) -> bytes:
     """With D it has all that their `train.py --ckpt` reads."""
     if not isinstance(config_of(G), GeneratorConfig) or not isinstance(G, Generator):
         raise _cannot_hold(f"this is a {model.recipe} network, and they have StyleGAN2's generator only")
@@ -50,7 +50,7 @@ def rosinality_bytes(model: SavedModel, G: StyleSampler, with_discriminator: boo
         contents["g"] = _their_names(_with_their_mapping(trained, G.config, depth), entries)
         contents["d"] = _their_names(_under("D.", model), D_entries)
         contents |= {"g_optim": _fresh_adam(entries, 4), "d_optim": _fresh_adam(D_entries, 16)}
-    _warn_if_clamp_acts(G)
+    _check_clamp(G, force)
     arguments = f"size={G.shape.width}, style_dim={G.w_dim}, n_mlp={depth}, channel_multiplier={multiplier}"
     print(f"Note: rosinality's Generator({arguments}) loads this file.", file=sys.stderr)
     content = io.BytesIO()
@@ -136,7 +136,7 @@ def _fresh_adam(entries: Iterable[rosinality.Entry], interval: int) -> dict[str,
 
 
 @torch.no_grad()
-def _warn_if_clamp_acts(G: Generator) -> None:
+def _check_clamp(G: Generator, force: bool) -> None:
     """Their layers have no clamp. Ours is there for fp16's sake, and some trained networks reach it."""
     if not G.config.clamp:
         return
@@ -144,7 +144,10 @@ def _warn_if_clamp_acts(G: Generator) -> None:
     unclamped.load_state_dict(G.state_dict())
     gaps = ((G(z).clamp(-1, 1) - unclamped(z).clamp(-1, 1)).abs().max() for z in G.latents(CLAMP_SEEDS).split(1))
     if (levels := 127.5 * float(max(gaps))) > 1:
-        warn(
-            f"this network reaches its clamp, which rosinality's layers lack. There, the pictures of "
-            f"{len(CLAMP_SEEDS)} seeds differ from ours by up to {levels:.0f} levels of 255."
+        fault = (
+            f"it reaches its clamp, which their layers lack, so there the pictures of {len(CLAMP_SEEDS)} seeds "
+            f"differ from ours by up to {levels:.0f} levels of 255"
         )
+        if not force:
+            raise _cannot_hold(fault, "To export it all the same, add --force.")
+        warn(f"rosinality's classes draw this network otherwise: {fault}.")

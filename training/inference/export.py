@@ -11,6 +11,7 @@ from dnnlib.log import warn
 from dnnlib.marks import Container, marked_write
 from dnnlib.options import checked, from_arguments
 from dnnlib.settings import Settings
+from training.checkpoints.lineage import without_paths
 from training.checkpoints.nvidia.parts import EVERY_PART, GENERATOR_ONLY
 from training.checkpoints.nvidia.writer import pickle_bytes
 from training.checkpoints.onnx import onnx_bytes
@@ -100,7 +101,7 @@ def _encoded(model: SavedModel, options: ExportOptions) -> tuple[Container, byte
     G = generator_of(model, _CPU, f"The format {file_format}")
     _check_holds(file_format, model, _PORTABLE_G, "Export it as safetensors or onnx.")
     if file_format == "rosinality":
-        return "zip", rosinality_bytes(model, G, options.discriminator)
+        return "zip", rosinality_bytes(model, G, options.discriminator, options.force)
     return "pickle", pickle_bytes(_with_portable_critic(model), G)
 
 
@@ -121,6 +122,7 @@ def _with_portable_critic(model: SavedModel) -> SavedModel:
 
 
 def _generator_alone(model: SavedModel) -> SavedModel:
+    model = dataclasses.replace(model, settings=without_paths(model.settings))
     network = trained_of(model, _CPU)
     if isinstance(network, StyleSampler):  # it may come from a pickle, which has further tensors
         return dataclasses.replace(model, tensors=network.state_dict(prefix="G_ema."))

@@ -1,9 +1,6 @@
 """Writing the folder, which names nothing on this machine and replaces nothing of the user's."""
 
-import dataclasses
-import re
 from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -11,7 +8,7 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.files import remove, write_text
 from dnnlib.images import save_png
 from dnnlib.marks import source_in_mark
-from training.checkpoints.lineage import SHARED, with_sources
+from training.checkpoints.lineage import SHARED, with_sources, without_paths
 from training.checkpoints.published import HUB_GENERATOR
 from training.engine.folder import OPTIONS_FILE
 from training.engine.model import SavedModel, Source
@@ -26,9 +23,6 @@ from training.inference.outputs import check_outputs, made_from
 from training.networks.interfaces import Sampler
 
 _FILES = HUB_GENERATOR, SAMPLES_FILE, CARD_FILE
-# From a root, a home or a drive, perhaps after a scheme such as timm's local-dir:; or a file of weights.
-_LOCAL_PATH = re.compile(r"(^|:)(~|\.{0,2}[/\\])|\.(safetensors|pth?|pkl|np[yz])$", re.IGNORECASE)
-_WITHHELD = "(a local file)"
 
 
 def write_hub_folder(
@@ -38,11 +32,10 @@ def write_hub_folder(
     folder, terms = options.output, terms_of(generator.sources, options.licence)
     source = weights_digest(generator)
     _check_replaceable(folder, source, options.force, [path] if path else [])
-    generator = dataclasses.replace(generator, settings=_without_paths(generator.settings))
     network = trained_of(generator, torch.device("cpu"))
     samples = draw_samples(network) if isinstance(network, Sampler) else None
     snapshot = Snapshot(generator, run)
-    results = [each._replace(features=_without_paths(each.features)) for each in results_of(snapshot, path)]
+    results = [each._replace(features=without_paths(each.features)) for each in results_of(snapshot, path)]
     card = card_of(snapshot, terms, results, samples)
     if terms.is_chosen:  # so that it follows whatever others make of the file
         generator = with_sources(generator, [*generator.sources, Source(SHARED, terms.licences[0])])
@@ -64,11 +57,3 @@ def _check_replaceable(folder: Path, source: str, force: bool, inputs: list[Path
         raise SteadyGANError(f"{folder} is a run's folder, whose other files are not for sharing. Write elsewhere.")
     for name, is_ours in zip(_FILES, (made_from(source), made_from(source), is_unedited_card), strict=True):
         check_outputs([folder / name], is_ours, force, inputs)
-
-
-def _without_paths(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_paths(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without_paths(each) for each in value]
-    return _WITHHELD if isinstance(value, str) and _LOCAL_PATH.search(value) else value
