@@ -33,6 +33,7 @@ class Generator(Protocol):
 
     def update(self, observed: Observed) -> None:
         """By default it has no running state."""
+        return None
 
 
 @dataclass(frozen=True)
