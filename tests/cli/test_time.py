@@ -19,6 +19,7 @@ from training.data.convert.tool import Conversion
 from training.data.dataset import open_dataset
 from training.engine.folder import numbered_folders, read_options, snapshots_in
 from training.engine.step import Stepper
+from training.networks.pretrained.backbone import Backbone
 from training.runs import timed
 from training.runs.timed import duration, planned_flags, rule, trial
 
@@ -27,7 +28,7 @@ def test_the_printed_commands_give_the_same_run(machine, photos, tmp_path):
     outdir = tmp_path / "runs"
     run = steadygan.train(photos, time="30s", outdir=outdir, set={"generator": {"z_dim": 8}}, **SMALL)
     options = read_options(run)
-    assert (options["recipe"], options["total_kimg"], options["settings"]["data.mirror"]) == ("quick", 0.012, True)
+    assert (options["recipe"], options["total_kimg"], options["settings"]["data.mirror"]) == ("quick", 0.012, False)
     Path(options["data"]["path"]).unlink()
     for command in options["history"][0]["commands"]:
         assert command in (run / "log.txt").read_text()
@@ -217,6 +218,56 @@ def test_a_step_that_reads_several_batches_counts_them_all(tiny_zip, monkeypatch
     monkeypatch.setattr(duration.Clock, "elapsed", 0)
     flags = planned_flags(SMALL | {"cfg": "wgan-gp", "data": tiny_zip, "time": "100s"})
     assert flags["kimg"] == pytest.approx(100 * 5 * 4 / 1000, abs=0.004)  # a second for each step, of five batches
+
+
+@pytest.fixture
+def chosen(machine, tmp_path, monkeypatch):
+    """The flags for two large photographs, on a machine that has the backbone."""
+    pytest.importorskip("timm")
+    for index in range(2):
+        Image.effect_noise((300, 300), 40 + index).convert("RGB").save(tmp_path / f"{index}.png")
+    monkeypatch.setattr(Backbone, "load", lambda *_: None)
+    usual = {"data": tmp_path, "time": "5m", "outdir": tmp_path / "runs", "device": "cpu"}
+    return lambda **options: planned_flags(usual | options)
+
+
+def test_large_photographs_get_prints(chosen):
+    flags = chosen()
+    assert (flags["cfg"], flags["batch"], flags["cbase"], "-256x256-" in flags["data"]) == ("prints", 8, 1024, True)
+    assert "mirror" not in flags
+    assert chosen(gpus=3, glr=0.01)["batch"] == 12
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"time": "299s"},
+        {"resolution": 128},
+        {"channels": 4},
+        {"dlr": 0.001},
+        {"batch": 6},
+        {"set": ["discriminator.noise=0"]},
+    ],
+    ids=lambda options: next(iter(options)),
+)
+def test_what_does_not_suit_prints_gets_quick_without_a_word(chosen, options, capsys):
+    assert chosen(**options)["cfg"] == "quick"
+    assert "prints" not in capsys.readouterr().err
+
+
+def test_without_the_backbone_it_trains_quick_and_says_why(chosen, monkeypatch, capsys):
+    def offline(*_):
+        raise SteadyGANError("There is no connection.")
+
+    monkeypatch.setattr(Backbone, "load", offline)
+    assert chosen()["cfg"] == "quick"
+    assert "than prints. There is no connection." in capsys.readouterr().err
+
+
+def test_a_large_quick_gets_half_of_its_discriminator(chosen):
+    flags = chosen(cfg="quick", resolution=128)
+    assert (flags["cbase"], flags["set"]) == (2048, {"discriminator.cbase": 1024, "discriminator.cmax": 64})
+    assert chosen(cfg="quick", resolution=128, cbase=512)["set"] == {"discriminator.cmax": 64}
 
 
 def test_more_mistakes(machine, photos, monkeypatch):

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from dnnlib.options import Option, declared
 
 _PRESETS = (
-    "quick: the best pictures for the time (default with --time). "
+    "prints: large pictures from photographs (default with --time). quick: small ones, soon. "
     "StyleGAN2: auto (default), stylegan2, paper256, paper512, paper1024, cifar. "
     "StyleGAN3: stylegan3-t, stylegan3-r. Projected GAN: fastgan, fastgan_lite, projected-stylegan2. "
     "Others: r3gan, dcgan, lsgan, wgan-gp, sngan, dpgan, mspie, pggan, pix2pix, cyclegan, singan, ddpm, "

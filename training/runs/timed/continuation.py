@@ -25,7 +25,7 @@ from training.runs.timed.command import Choice, Command
 from training.runs.timed.duration import Clock
 from training.runs.timed.following import follow
 from training.runs.timed.length import Length
-from training.runs.timed.planner import Planner, grown_size
+from training.runs.timed.planner import grown_size, plan_for_time
 from training.runs.timed.record import SavedRun
 
 
@@ -46,7 +46,7 @@ def choose(command: Command, scratch: Path) -> Choice:
             note = f"This command started {run.place.name}, so it keeps the flags that --time chose then."
             return _as_planned(command, run, scratch, note)
         plain = {name: value for name, value in command.plain.items() if name != "resume"}
-        choice = Planner(command.with_flags(plain), clock, scratch).choose()
+        choice = plan_for_time(command.with_flags(plain), clock, scratch)
         notes = [f"No saved run in {command.outdir} matches, so a new one starts."] if request.resume else []
         choice = dataclasses.replace(choice, notes=[*notes, *choice.notes], unsaved=next(iter(made), None))
         return choice.recorded({"time": asked})

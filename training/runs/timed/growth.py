@@ -65,7 +65,7 @@ def _own_settings(run: SavedRun, request: Request) -> Settings:
     named = {key for name in run.asked for key in SETTING_FLAGS.get(name, (name,))}
     if "seconds" not in run.asked:
         named.add("training.batch")
-    held = {"data.mirror", *(named & {*WIDTHS, "training.batch"})}
+    held = named & {*WIDTHS, "training.batch"}
     return {key: v for key, v in settings.items() if key in held or (v != usual[key] and key not in _LENGTH_KEYS)}
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.log import silenced
+from dnnlib.log import silenced, warn
 from dnnlib.settings import Settings, keys_of
 from training.checkpoints.nvidia.parts import GENERATOR_ONLY
 from training.data.geometry import Size
@@ -23,7 +23,7 @@ from training.runs.launch import make_plan
 from training.runs.options import SETTING_FLAGS
 from training.runs.plan import Plan, cannot_time, check_timeable
 from training.runs.preset import load_preset, stated_config
-from training.runs.timed import rule, trial
+from training.runs.timed import default, rule, trial
 from training.runs.timed.command import Choice, Command, Options
 from training.runs.timed.duration import Clock
 from training.runs.timed.length import Length
@@ -32,18 +32,34 @@ from training.runs.timed.rule import Cost, Tier
 from training.runs.transfer import can_grow, preset_for
 
 
+def plan_for_time(command: Command, clock: Clock, scratch: Path) -> Choice:
+    def planner(cfg: str, pictures: Pictures | None = None) -> Planner:
+        return Planner(command.with_flags(command.plain | {"cfg": cfg}), clock, scratch, pictures)
+
+    if command.request.cfg is not None or command.request.init_from is not None:
+        return Planner(command, clock, scratch).choose()
+    if not default.suits_command(command.request, clock.seconds):
+        return planner(default.SMALL).choose()
+    large = planner(default.LARGE)
+    if default.suits_pictures(large.pictures.found, command.size):
+        if not (lack := default.missing_backbone()):
+            return large.choose()
+        warn(f"this run trains {default.SMALL}, which makes smaller pictures than {default.LARGE}. {lack}")
+    return planner(default.SMALL, large.pictures).choose()
+
+
 class Planner:
     """Making one checks the request and reads the pictures' headers. Only `choose` writes outside `scratch`."""
 
     def __init__(self, command: Command, clock: Clock, scratch: Path, pictures: Pictures | None = None) -> None:
         request = command.request
         self._source = None if request.init_from is None else read_network(request.init_from, GENERATOR_ONLY)[1].model
-        if request.cfg is None:
-            cfg = rule.PRESET if self._source is None else command.plain.get("plugin") or preset_for(self._source)
+        if request.cfg is None and self._source:
+            cfg = command.plain.get("plugin") or preset_for(self._source)
             command = command.with_flags(command.plain | {"cfg": cfg})
         self._command, self._request, self._clock, self._scratch = command, command.request, clock, scratch
         self._preset = load_preset(self._request.cfg or "")
-        recipe = recipe_class(self._preset.recipe)
+        recipe, self._is_prints = recipe_class(self._preset.recipe), base_name(self._preset.recipe) == "prints"
         self._keys, self._given = keys_of(recipe.config_class), request.settings(recipe.config_class)
         self._config = stated_config(self._preset.recipe, self._preset.settings | self._given)
         Policy.of(self._preset.settings | self._given).require("--time")
@@ -55,10 +71,10 @@ class Planner:
             raise SteadyGANError("--data is missing. Name a folder or an archive of pictures, or a film.")
         parse_metrics(request.execution.get("metrics", ()))
         self._size = self._checked_size(command.size)
-        self._pictures = pictures or Pictures(
+        self.pictures = pictures or Pictures(
             request.data, command.picture_flags, self._config.data.cond, command.outdir, scratch, request.dry_run
         )
-        subset, count = self._config.data.subset, len(self._pictures.found.sizes)
+        subset, count = self._config.data.subset, len(self.pictures.found.sizes)
         if subset and subset > count:
             raise SteadyGANError(f"--subset={subset} is more than the {count} pictures in {request.data}.")
         self._count = subset or count
@@ -80,23 +96,21 @@ class Planner:
         return None if tier is own else self._choice(tier, cost)
 
     def _choice(self, tier: Tier, cost: Cost) -> Choice:
-        found, notes = self._pictures.found, []
         flags = self._command.plain | self._chosen(tier, cost.batch)
         if settings := self._open_settings(tier):
             flags["set"] = settings | self._request.overrides
-        if not found.is_ready(cost.size) and found.are_files and self._is_open("mirror"):
-            flags["mirror"] = True
-            notes.append("Mirrored copies double the pictures. If left and right matter, as in text, give --mirror=0.")
-        reals = self._count * (2 if flags.get("mirror") is True or self._config.data.mirror else 1)
+        reals = self._count * (2 if self._config.data.mirror else 1)
+        if self._is_prints:
+            cost = dataclasses.replace(cost, start=cost.start + rule.CODE_SECONDS * min(reals, rule.MOST_CODED))
         plan, metrics = self._plan(tier, cost.batch), self._request.execution.get("metrics")
         length = Length(self._command, self._clock, plan, cost, metrics, reals)
         length.steps("Give more time, or lower --resolution, the width or the counts in --metrics.")
 
-        data = self._pictures.at(cost.size)
+        data = self.pictures.at(cost.size)
         data.announce()
         steps = length.steps("The pictures are converted now, so the same command has more time left.")
         flags = length.fill_in(flags | {"data": data.path}, steps)
-        return Choice(flags, [*data.summary, *length.summary(steps)], notes, conversion=data.conversion)
+        return Choice(flags, [*data.summary, *length.summary(steps)], conversion=data.conversion)
 
     def _highest(self, tiers: list[Tier], first_cost: Cost | None = None) -> tuple[Tier, Cost]:
         """The highest tier that the time affords. With `first_cost`, the first tier is not timed."""
@@ -107,8 +121,10 @@ class Planner:
             batch = self._config.training.batch
             if self._is_open("batch"):
                 batch = min(batch, rule.BATCH)
+                if self._is_prints:
+                    batch = max(batch, rule.PRINTS_GROUP * self._request.execution.get("gpus", 1))
             while (cost := trial.run_cost(self._plan(tier, batch), seconds, self._scratch, limit)) is None:
-                batch //= 2
+                batch = batch // 2 - (batch // 2 % rule.PRINTS_GROUP if self._is_prints else 0)
                 if batch < rule.SMALLEST_BATCH or not self._is_open("batch"):
                     break
             return cost
@@ -135,7 +151,7 @@ class Planner:
     def _size_at(self, tier: Tier) -> Size:
         if self._size:
             return self._size
-        size = rule.size_for(tier.side, self._pictures.found.sizes)
+        size = rule.size_for(tier.side, self.pictures.found.sizes)
         return size if self._source is None else rule.doubled_within(_size_of(self._source), min(size))
 
     def _design(self, tier: Tier) -> tuple[Size, Options]:
@@ -153,13 +169,14 @@ class Planner:
         return widths | ({"batch": batch} if self._is_open("batch") else {})
 
     def _open_settings(self, tier: Tier) -> Settings:
-        """A tier's values for --set. A network from --init-from has its own."""
+        """A tier's values for --set. They are widths, which cannot fall below those of --init-from."""
+        least = self._source.settings if self._source else {}
         keys = [key for key in tier.settings if key in self._keys and key not in self._given]
-        return {} if self._source else {key: tier.settings[key] for key in keys}
+        return {key: max(tier.settings[key], least.get(key, 0)) for key in keys}
 
     def _plan(self, tier: Tier, batch: int) -> Plan:
         """Of the run on made-up pictures, which also finds what is wrong with the user's flags."""
-        size, found = self._size_at(tier), self._pictures.found
+        size, found = self._size_at(tier), self.pictures.found
         data = self._scratch / f"noise-{size[0]}x{size[1]}.zip"
         if not data.exists():
             write_noise_pictures(data, *size, found.channels, found.labels)

@@ -26,7 +26,12 @@ def _widths(*rows: tuple[int, int, int, int]) -> list[Tier]:
     return [Tier(side, steps, {"cbase": cbase, "cmax": cmax}) for side, cbase, cmax, steps in rows]
 
 
-PRESET = "quick"
+def _with_half_of_D(tier: Tier) -> Tier:
+    """quick's D is far wider than its G. At large sizes, a step would cost three times StyleGAN2's."""
+    halves = {f"discriminator.{name}": width // 2 for name, width in tier.settings.items()}
+    return tier._replace(settings=tier.settings | halves)
+
+
 # A GAN needs updates more than width or pixels, so each tier asks for more steps than the one below.
 _USUAL_TIERS = _widths(
     (32, 256, 64, 0),
@@ -37,7 +42,16 @@ _USUAL_TIERS = _widths(
     (1024, 32768, 512, 48_000),
 )
 # In other recipes --cbase means something else, so they take only the sides and the steps.
-TIERS = dict.fromkeys(("quick", "stylegan2", "static"), _USUAL_TIERS)
+TIERS = {
+    "stylegan2": _USUAL_TIERS,
+    "static": _USUAL_TIERS,
+    "quick": [*_USUAL_TIERS[:2], *map(_with_half_of_D, _USUAL_TIERS[2:])],
+    "prints": _widths(
+        (256, 1024, 64, 0), (256, 2048, 128, 30_000), (512, 4096, 128, 40_000), (1024, 8192, 256, 60_000)
+    ),
+}
+PRINTS_GROUP = 4  # each process needs a whole one
+CODE_SECONDS, MOST_CODED = 0.01, 1024  # on a CPU, before its first step, prints fits codes to the pictures
 BATCH, SMALLEST_BATCH = 32, 4
 PREVIEWS, TICKS_PER_PREVIEW = 20, 2
 
