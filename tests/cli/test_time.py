@@ -74,7 +74,8 @@ def test_a_ready_data_set_is_used_as_it_is(machine, tiny_zip, tmp_path, capsys):
     assert flags["data"] == str(tiny_zip)
     assert {"mirror", "metrics", "time"}.isdisjoint(flags)
     assert not (tmp_path / "runs").exists()
-    assert 'Not scored: run: pip install ".[metrics]"' in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert 'Not scored: run: pip install ".[metrics]"' in said and "50 found, 50 used, 0 left out" in said
 
 
 def test_flags_override_the_choice(machine, photos, tmp_path):

@@ -52,7 +52,7 @@ def _in_brief(plan: Plan, folder: Path) -> list[str]:
     shape, count, used = plan.data.shape, len(plan.data.dataset), len(plan.data.chosen)
     left = plan.config.training.kimg - plan.progress.images / 1000
     lines = list(plan.request.summary)
-    if not any(line.startswith(("Pictures:", "Data set:")) for line in lines):
+    if not any(line.startswith("Pictures:") for line in lines):
         lines.insert(0, f"Pictures: {count:,} in the data set, {used:,} used")
     if not any(line.startswith("Finish:") for line in lines):
         lines += [f"Size:     {shape.width}x{shape.height} pixels", f"Finish:   in {left:,.10g} kimg"]

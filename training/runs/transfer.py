@@ -116,7 +116,7 @@ def _overview(recipe: Recipe, shape: DataShape, source: SavedModel, values: Star
         if kept:
             # Neither 0% nor 100% unless it is so.
             share = "all" if kept == total else f"{min(max(kept / total, 0.01), 0.99):.0%}"
-            shares.append(f"{share} of {network}'s weights")
+            shares.append(f"{share} of {network}'{'s' * (not network.endswith('s'))} weights")
         elif network in _networks_in(source):
             warn(f"nothing of the source's {network} fits, so {network} starts afresh.", public=True)
         else:

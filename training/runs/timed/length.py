@@ -7,6 +7,7 @@ from functools import partial
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.log import warn
+from training.data.wording import counted
 from training.engine.logs import format_duration
 from training.metrics.names import parse_metrics
 from training.runs.plan import Plan
@@ -62,7 +63,7 @@ class Length:
         end = datetime.now().astimezone() + timedelta(seconds=min(seconds, _CENTURY))
         day = "" if end.date() == datetime.now().astimezone().date() else f" on {end:%A, %d %B}"
         return [
-            f"Size:     {cost.size[0]}x{cost.size[1]} pixels, and {steps:,} steps of {cost.batch} pictures "
+            f"Size:     {cost.size[0]}x{cost.size[1]} pixels, and {counted(steps, 'step')} of {cost.batch} pictures "
             f"at {1000 * cost.step:,.0f} ms each",
             *([f"Scores:   {scoring.note}"] if scoring.note else []),
             f"Finish:   at about {end:%H:%M}{day}, in {format_duration(seconds)}",

@@ -10,6 +10,7 @@ import json
 import re
 import zipfile
 import zlib
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from dnnlib.options import declared, from_flags
 from dnnlib.settings import Settings
 from training.data.convert.found import survey
 from training.data.convert.options import ConvertOptions, PictureOptions
-from training.data.convert.report import summarise
+from training.data.convert.report import describe_counts, describe_fitting, summarise
 from training.data.convert.tool import convert
 from training.data.dataset import open_dataset
 from training.data.geometry import Size
@@ -51,9 +52,9 @@ class Pictures:
         """Converted only if they must be, and in a dry run only into the scratch folder."""
         found, channels = self.found, max(self.found.channels, least_channels)
         if found.is_ready(size) and channels == found.channels:
-            return PreparedSet(
-                self._data, summarise(open_dataset(found.path, labels=found.labels is not None)), [], None
-            )
+            dataset = open_dataset(found.path, labels=found.labels is not None)
+            summary = [describe_counts(len(dataset), Counter()), describe_fitting(None, []), *summarise(dataset)]
+            return PreparedSet(self._data, summary, [], None)
         name = (found.path.name if found.path.is_dir() else found.path.stem)[:40]
         name += f"-{channels}ch" * (channels != found.channels)
         path = self._outdir / f"{name}-{size[0]}x{size[1]}-{found.digest}.zip"
