@@ -44,7 +44,7 @@ class Features(nn.Module):
         self.backbone, self._weights, self.dtype = Backbone(config.backbone, "critic"), config.backbone_weights, dtype
         self.channels = self.backbone.channels[1:]
         zoom, unit = config.input_size / min(shape.width, shape.height), STRIDES[-1]
-        self.size = [round(side * zoom / unit) * unit for side in (shape.height, shape.width)]
+        self.size = [round(side * zoom / unit) * unit for side in (shape.height, shape.width)]  # for whole pictures
         length = shape.channels * COLOUR_GRID**2 + sum(self.channels) * FEATURE_GRID**2
         self.register_buffer("mean", torch.zeros(sum(self.channels), 1, 1))
         self.register_buffer("scale", torch.ones(sum(self.channels), 1, 1))
@@ -56,8 +56,6 @@ class Features(nn.Module):
         self.backbone.load(self._weights, int(key[0]))
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        if list(images.shape[2:]) != self.size:
-            images = F.interpolate(images, self.size, mode="bilinear")
         moments = zip(self.mean.split(self.channels), self.scale.split(self.channels), strict=True)
         maps = self.backbone(images, self.dtype)[1:]
         return [(x.to(images.dtype) - mean) * scale for x, (mean, scale) in zip(maps, moments, strict=True)]
@@ -72,6 +70,11 @@ class Features(nn.Module):
         return (self.summaries(images, maps) - self.centre) @ self.axes
 
 
+def feature_distance(first: Sequence[Tensor], second: Sequence[Tensor]) -> Tensor:
+    """[N]: the mean absolute difference, in which all maps weigh the same."""
+    return torch.stack([(a - b).abs().mean((1, 2, 3)) for a, b in zip(first, second, strict=True)]).mean(0)
+
+
 def _pooled(x: Tensor, cells: int) -> Tensor:
     return F.adaptive_avg_pool2d(contiguous_on_mps(x), cells).flatten(1)
 
@@ -83,7 +86,7 @@ class Head(nn.Module):
         super().__init__()
         hidden = min(width, 2 * channels)
         self.mix, self.conv = Conv(channels, hidden, 1), Conv(hidden, width, 3, stride, bias=False)
-        self.norm, self.logit = BatchNorm(width, group), Conv(width, 1, 1)
+        self.norm, self.logit = BatchNorm(width, group), Conv(width, 1, 1, bias=False)
         self.embed = Linear(conditions, width, bias=False, init=CONDITION_INIT)
 
     def forward(self, x: Tensor, conditions: Tensor) -> Tensor:

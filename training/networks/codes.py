@@ -1,5 +1,7 @@
 """Fitting the pictures' codes, and the generator's prior over them, to a training set."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -29,11 +31,14 @@ def fit_codes(features: Features, prior: Prior, data: TrainingSet, factor: int, 
         pixels = torch.from_numpy(data.pictures(items[rows.start : rows.stop])).permute(0, 3, 1, 2)
         return shrunk(pixels.to(features.mean) / 127.5 - 1, factor)
 
+    def maps(images: Tensor) -> list[Tensor]:
+        return features(F.interpolate(images, features.size, mode="bilinear"))
+
     is_new = not features.axes.cpu().any()
     if is_new:
-        _standardise(features, pictures(range(MOST_FOR_MOMENTS)))
+        _standardise(features, map(maps, pictures(range(MOST_FOR_MOMENTS)).split(AT_ONCE)))
     batches = map(pictures, groups_of(range(len(items)), AT_ONCE))
-    summaries = torch.cat([features.summaries(batch, features(batch)).cpu() for batch in batches]).double()
+    summaries = torch.cat([features.summaries(batch, maps(batch)).cpu() for batch in batches]).double()
     if is_new:
         features.centre.copy_(summaries.mean(0).to(features.centre.dtype))
         features.axes.copy_(_whitening(summaries, features.axes.shape[1]).to(features.axes.dtype))
@@ -51,8 +56,10 @@ def fit_codes(features: Features, prior: Prior, data: TrainingSet, factor: int, 
         buffer.copy_(values.to(buffer.dtype))
 
 
-def _standardise(features: Features, images: Tensor) -> None:
-    maps = [torch.cat(level) for level in zip(*map(features, images.split(AT_ONCE)), strict=True)]
+def _standardise(features: Features, batches: Iterable[list[Tensor]]) -> None:
+    features.mean.zero_()  # a transfer may have brought another set's
+    features.scale.fill_(1)
+    maps = [torch.cat(level) for level in zip(*batches, strict=True)]
     # A channel that hardly varies is not blown up.
     deviations = [x.std((0, 2, 3), correction=0) + 0.1 * x.std(correction=0) + 1e-6 for x in maps]
     features.mean.copy_(torch.cat([x.mean((0, 2, 3)) for x in maps])[:, None, None])

@@ -1,6 +1,7 @@
 """StyleGAN2's generator and DCGAN's discriminator, changed to learn in few steps. G's tensors are StyleGAN2's."""
 
 import math
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -29,7 +30,7 @@ class BoundedSynthesis(Synthesis):
 
 
 class QuickGenerator(Generator):
-    synthesis_class = BoundedSynthesis
+    synthesis_class: ClassVar[type[Synthesis]] = BoundedSynthesis
 
     def synthesize_with_unclipped(self, ws: Tensor) -> tuple[Tensor, Tensor]:
         images = Synthesis.forward(self.synthesis, ws)
@@ -60,7 +61,7 @@ class QuickDiscriminator(DCGANDiscriminator):
     def forward(self, pictures: Tensor, labels: Tensor) -> Tensor:
         first, *rest = self.layers
         x = first(channels_last(pictures.to(self.design.activation_dtype or pictures.dtype)))
-        means = x.mean((2, 3)).to(pictures.dtype)  # [N, C]
+        means = x.permute(0, 2, 3, 1).mean((1, 2)).to(pictures.dtype)  # [N, C]; so its gradient is channels-last too
         for layer in rest:
             x = layer(x)
         return self.verdict(self.features(x.to(pictures.dtype)), labels) + SHORTCUT_GAIN * self.shortcut(means)[:, 0]

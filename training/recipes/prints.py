@@ -22,7 +22,7 @@ from training.data.training_set import TrainingSet
 from training.engine.model import SavedModel
 from training.engine.phase import REALS, Outcome, Phase
 from training.engine.progress import Progress
-from training.networks.anchor import FeatureCriticConfig, FeatureHeads, Features
+from training.networks.anchor import FeatureCriticConfig, FeatureHeads, Features, feature_distance
 from training.networks.codes import fit_codes
 from training.networks.enlarger import shrunk
 from training.networks.prints import PrintsGenerator, PrintsGeneratorConfig, small_shape
@@ -98,7 +98,7 @@ class Prints(Generative):
         self.fixed_phases = [replace(main, counts_images=True, after=self.G.update)]
         if enlarger := self.G.synthesis.enlarger:
             optimizer = self._optimizer("enlarger", dict(enlarger.named_parameters()), config.enlarger.lr)
-            enlarging = Enlarging(enlarger, config.enlarger, shape, placement.activation_dtype)
+            enlarging = Enlarging(enlarger, self.features, config.enlarger, shape, placement.activation_dtype)
             self.fixed_phases.append(enlarging.phase(optimizer, batch))
 
     @classmethod
@@ -128,7 +128,14 @@ class Prints(Generative):
 
     def transfer_tensors(self, source: SavedModel) -> dict[str, Tensor | None]:
         live = self.modules.state_dict()
-        return {name: transferred(name, live[name], source, self.G.z_dim) for name in live}
+        values = {name: transferred(name, live[name], source, self.G.z_dim) for name in live}
+        cells = self.G.synthesis.blocks[0].const[0].numel()
+        for name in (name for name in live if ".layout." in name and values[name] is None):
+            found = source.tensors.get(name, source.tensors.get(name.replace("G.", "G_ema.", 1)))
+            if found is not None and len(found) < len(live[name]) and len(found) % cells == 0:  # G has got wider
+                values[name] = wider = live[name].clone()
+                wider.unflatten(0, (cells, -1))[:, : len(found) // cells] = found.unflatten(0, (cells, -1))
+        return values
 
     def draw(self, draws: Draws) -> Drawn:
         return {
@@ -159,7 +166,7 @@ class Prints(Generative):
         fake_logits, real_logits = [x[: 2 * count] for x in logits], [x[2 * count :] for x in logits]
         D_loss = _mean(map(hinge.real, real_logits)) + _paired(_mean(map(hinge.fake, fake_logits)))
         G_loss = _paired(_mean(map(hinge.generator, _without_learning(self.D, fake_maps, conditions))))
-        anchor = _mean((fake[:count] - real).abs() for fake, real in zip(fake_maps, real_maps, strict=True))
+        anchor = feature_distance([x[:count] for x in fake_maps], real_maps)
         anchor = anchor + PIXEL_WEIGHT * per_sample((fakes[:count] - reals).abs())
         overshoot = _paired(per_sample((drawn - fakes).square()))  # a clamped pixel has no other gradient
 

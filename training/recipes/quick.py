@@ -1,4 +1,4 @@
-"""The best pictures for the time: StyleGAN2's generator against DCGAN's discriminator, with Muon and no penalty."""
+"""Small pictures in little time: StyleGAN2's generator against DCGAN's discriminator, with Muon and no penalty."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

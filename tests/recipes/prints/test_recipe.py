@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from dnnlib.errors import SteadyGANError
+from tests.recipes.cases import case_of
+from tests.support import cli, run, tensors_of
+from training.engine.inputs import sample_inputs
+from training.engine.progress import Progress
+from training.inference.load import load_generator
+from training.networks.enlarger import shrunk
+from training.runs.launch import make_plan
+from training.runs.request import make_request
+
+CASE = case_of("prints")
+
+
+def started(folder, **options):
+    plan = make_plan(make_request(CASE.flags(CASE.data(folder), folder, precision="fp64", **options)))
+    recipe = plan.build_recipe(torch.device("cpu"))
+    recipe.initialise()
+    recipe.init_from_data(plan.data)
+    return recipe, plan.data
+
+
+def test_the_sets_codes_are_white(tmp_path):
+    recipe, data = started(tmp_path)
+    small = shrunk(torch.from_numpy(data.pictures(np.arange(len(data)))).permute(0, 3, 1, 2).double() / 127.5 - 1, 2)
+    seen = torch.nn.functional.interpolate(small, recipe.features.size, mode="bilinear")
+    codes = recipe.features.codes(small, recipe.features(seen))
+    assert torch.allclose(codes.T @ codes / len(codes), torch.eye(3).double(), atol=1e-6)
+
+
+def test_other_pictures_move_the_clusters_and_keep_the_codes(tmp_path):
+    recipe, data = started(tmp_path)
+    axes, centres = recipe.features.axes.clone(), recipe.G.mapping.prior.centres.clone()
+    data.chosen = data.chosen[:9]
+    recipe.init_from_data(data)
+    assert torch.equal(recipe.features.axes, axes)
+    assert not torch.equal(recipe.G_ema.mapping.prior.centres, centres)
+
+
+def test_in_their_shared_phase_each_network_learns_from_its_own_loss_alone(tmp_path):
+    recipe, data = started(tmp_path)
+    phase = recipe.phases(Progress())[0]
+    inputs = sample_inputs(phase, 4, data, recipe.placement)
+    outcome = phase.loss(inputs | {"real": torch.rand_like(inputs["real"])})
+
+    def gradient(name, weight):
+        loss = outcome.statistics[f"Loss/{name}/loss"].sum()
+        return torch.autograd.grad(loss, weight, retain_graph=True, allow_unused=True)[0]
+
+    weights = {"G": recipe.G.synthesis.layout.weight, "D": recipe.D.heads[0].conv.weight}
+    assert gradient("G", weights["G"]).any() and gradient("D", weights["D"]).any()
+    assert gradient("G", weights["D"]) is None and gradient("D", weights["G"]) is None
+
+
+def test_a_wider_run_starts_with_its_sources_pictures(trained, tmp_path):
+    source = trained("prints")
+    wider = run(**CASE.flags(CASE.data(tmp_path), tmp_path, init_from=source, glr=0, cbase=128, cmax=9))
+    before, after = tensors_of(source), tensors_of(wider)
+    G, grown = load_generator(source, "cpu"), load_generator(wider, "cpu")
+    for network, tensors in ((G, before), (grown, after)):
+        network.load_state_dict({name[2:]: tensor for name, tensor in tensors.items() if name.startswith("G.")})
+    ws = G.map(G.latents([0, 1]), torch.eye(2, 3))
+    assert len(grown.synthesis.layout.weight) > len(G.synthesis.layout.weight)
+    assert torch.allclose(grown.synthesis.small(ws), G.synthesis.small(ws), atol=1e-4)
+
+
+@pytest.mark.parametrize("fit", ["extend", "crop"])
+def test_a_wide_canvas_is_filled(trained, tmp_path, fit):
+    flags = ["--seeds=0", "--class=1", "--size=96x40", f"--fit={fit}", f"--outdir={tmp_path / 'out'}"]
+    result = cli("generate", f"--network={trained('prints')}", *flags)
+    assert result.exit_code == 0, result.output
+    assert Image.open(tmp_path / "out" / "seed0000.png").size == (96, 40)
+
+
+def test_a_batch_that_splits_a_group_is_refused(tmp_path):
+    with pytest.raises(SteadyGANError, match="--batch=6 must be a multiple of"):
+        started(tmp_path, batch=6)
