@@ -1,7 +1,11 @@
 """`steadygan export --output=piece.html`, as far as it needs no browser."""
 
+import hashlib
+import tarfile
+
 import pytest
 
+from dnnlib.errors import SteadyGANError
 from tests.inference.networks import SHAPES, names_in, refusal, write_network
 from tests.support import REFERENCE
 from training.inference.edit.spec import Bend, PictureSpec
@@ -12,7 +16,10 @@ from training.inference.piece import page, runtime
 @pytest.fixture(autouse=True)
 def workplace(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(runtime, "ADDRESS", "http://127.0.0.1/refused-before-any-connection.tgz")
+    monkeypatch.setenv("PATH", "")  # no npm
+    monkeypatch.setenv("STEADYGAN_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(runtime, "CDN", "http://127.0.0.1/")  # refused before any connection
+    page._embedded_runtime.cache_clear()
     (tmp_path / "other.tgz").write_bytes(b"another package")
     turned = KeyframeSpec(PictureSpec(label="0", rotate=10))
     write_work(tmp_path / "studio.json", Work(timeline=TimelineSpec((turned,))))
@@ -24,7 +31,7 @@ def workplace(tmp_path, monkeypatch):
     ("flags", "message"),
     [
         ([], "npm pack onnxruntime-web@"),
-        (["--runtime=other.tgz"], "its checksum differs"),
+        (["--runtime=other.tgz"], "is no npm package"),
         (["--runtime=absent.tgz"], "No such file"),
         (["--studio=absent"], "No such file"),
         (["--class=bird"], "no class 'bird'"),
@@ -37,6 +44,21 @@ def workplace(tmp_path, monkeypatch):
 def test_mistakes_are_named_and_nothing_is_written(networks, flags, message, tmp_path):
     assert message in refusal("export", f"--network={networks['named']}", "--output=out/piece.html", *flags)
     assert names_in(tmp_path) == ["bent.json", "other.tgz", "studio.json"]
+
+
+def test_the_runtime_must_have_its_checksum_from_either_source(tmp_path, monkeypatch):
+    monkeypatch.setattr(runtime, "CDN", f"{tmp_path.as_uri()}/")
+    monkeypatch.setattr(runtime, "FILES", {"ort.mjs": ("script", hashlib.sha256(b"true").hexdigest())})
+    for content in (b"true", b"false"):
+        (tmp_path / "ort.mjs").write_bytes(content)
+        with tarfile.open("copy.tgz", "w:gz") as archive:
+            archive.add("ort.mjs", "package/dist/ort.mjs")
+        for copy in (None, "copy.tgz"):
+            if content == b"true":
+                assert runtime.runtime_files(copy) == {"script": b"true"}
+            else:
+                with pytest.raises(SteadyGANError, match=r"no ort\.mjs with the checksum"):
+                    runtime.runtime_files(copy)
 
 
 def test_a_large_network_is_refused_with_its_size(tmp_path, monkeypatch):

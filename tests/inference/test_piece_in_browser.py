@@ -4,7 +4,6 @@ import base64
 import gzip
 import re
 import shutil
-import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +18,6 @@ from training.inference.edit.spec import Edit, PictureSpec
 from training.inference.edit.timeline import read_timeline
 from training.inference.edit.work import Deleted, KeyframeSpec, TimelineSpec, Work, write_work
 from training.inference.load import load_generator
-from training.inference.piece.runtime import PACKAGE, VERSION
 from training.inference.video.keyframes import through_keyframes
 
 pytest.importorskip("onnxscript")
@@ -38,16 +36,10 @@ PIXELS = """() => {
 }"""
 
 
-@pytest.fixture(scope="module")
-def export(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("runtime")
-    subprocess.run(["npm", "pack", "--silent", f"{PACKAGE}@{VERSION}"], cwd=folder, check=True, capture_output=True)
-
-    def exported(network, output, *flags):
-        succeed("export", f"--network={network}", f"--output={output}", f"--runtime={next(folder.iterdir())}", *flags)
-        return output
-
-    return exported
+def export(network, output, *flags):
+    """The first call has npm fetch the runtime."""
+    succeed("export", f"--network={network}", f"--output={output}", *flags)
+    return output
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +92,7 @@ def is_close_to(picture):
 
 
 @pytest.fixture(scope="module")
-def studio(export, tmp_path_factory):
+def studio(tmp_path_factory):
     """A conditional StyleGAN2, the folder of its studio, and its piece."""
     folder = tmp_path_factory.mktemp("studio")
     network = write_network(folder / "g.safetensors", SHAPES["named"], {"training.kimg": 1.0})
@@ -118,7 +110,7 @@ def studio(export, tmp_path_factory):
 
 
 @pytest.mark.parametrize("cond", [False, True])
-def test_quick_matches_generate_and_wanders(export, visit, cond, tmp_path):
+def test_quick_matches_generate_and_wanders(visit, cond, tmp_path):
     case = case_of("quick")
     network = run(**case.flags(case.data(tmp_path), tmp_path / "runs", precision="fp32", kimg=0.016, cond=cond))
     flags = ["--trunc=0.6", *["--class=1"] * cond]
@@ -132,7 +124,7 @@ def test_quick_matches_generate_and_wanders(export, visit, cond, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["prints", "sg3t-cond-rgb32.pkl", "r3gan-old-rgb16.pkl"])
-def test_other_networks_match_generate(trained, export, visit, name, tmp_path):
+def test_other_networks_match_generate(trained, visit, name, tmp_path):
     network = REFERENCE / name if name.endswith(".pkl") else trained(name)
     flags = ["--trunc=0.7", *["--class=1"] * ("r3gan" not in name)]
     (picture,) = generated(network, tmp_path, [7], *flags)
@@ -140,7 +132,7 @@ def test_other_networks_match_generate(trained, export, visit, name, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["wide-grey", "tall-rgba"])
-def test_grey_and_transparent_pictures_are_drawn(networks, export, visit, kind, tmp_path):
+def test_grey_and_transparent_pictures_are_drawn(networks, visit, kind, tmp_path):
     (picture,) = generated(networks[kind], tmp_path, [1], *class_flags(kind))
     found = shown(visit(export(networks[kind], tmp_path / "piece.html", "--seeds=1"), "seed=1"), 4)
     expected = picture if kind == "tall-rgba" else np.dstack([picture] * 3 + [np.full_like(picture, 255)])
