@@ -52,6 +52,7 @@ def summary_of(tmp_path):
         ({8: pictures(seed=1), 16: TEN}, "Collapsed", "from 8 kimg"),
         ({200: ONE}, "Collapsed", "Start again"),
         ({0: pictures(seed=1), 1: WHITE}, "Diverged", "ends of the colour range"),
+        ({0: GREY, 20: faded(0.8)}, "Still improving", "at 20 kimg"),  # far and alike as yet, but on its way
         ({0: GREY, 1: WHITE, 2: faded(0.7)}, "Diverged", "At 1 kimg"),
         ({0: GREY, 1: WHITE, 2: pictures(seed=1)}, "Still improving", "at 2 kimg"),
         ({0: GREY, 8: pictures(seed=1), 16: pictures(seed=1) // 8}, "Diverged", "from 8 kimg"),

@@ -11,7 +11,7 @@ from training.report.reader import DISTANCE, KIMG, METRICS_PREFIX, Curve, RunVie
 from training.report.resemblance import Resemblance
 
 # Ages are in steps. Healthy young generators can be grey, garish or all alike, so some signs count only later.
-FEWEST_STEPS, SETTLED_STEPS = 20, 500
+FEWEST_STEPS, SETTLED_STEPS, LONG_STEPS = 20, 500, 10_000
 ALL_CLIPPED, FAR, HEALTHY_DISTANCE = 0.92, 0.6, 0.3
 FOOLED_LOGITS, EXPLODED_LOGITS = 0.2, 100  # between the mean scores of reals and fakes
 FROZEN_SHARE = 1e-4  # of G's learning rate
@@ -107,9 +107,10 @@ def _diverged(run: RunView) -> Summary | None:
     may_be_young = first.clipped > ALL_CLIPPED / 1.5 and age < SETTLED_STEPS  # diffusion starts as clipped noise
     has_recovered = newest.clipped < ALL_CLIPPED and distance < HEALTHY_DISTANCE
     has_left = distance > 1.25 * max(first.distance or 0, FAR) and age >= FEWEST_STEPS
+    is_closing_in = distance < 0.9 * min((grid.distance or 0 for _, grid in grids[:-1]), default=0)
     if clipped and not may_be_young and not has_recovered:
         evidence = f"At {clipped[-1]:g} kimg, nearly all of its pixels were at the ends of the colour range."
-    elif has_left or (distance >= FAR and age >= SETTLED_STEPS):
+    elif has_left or (distance >= FAR and age >= (LONG_STEPS if is_closing_in else SETTLED_STEPS)):
         evidence = (
             f"At {kimg:g} kimg, its colours and textures are far from the real ones: their distance is "
             f"{distance:.2f}, where healthy runs come below {HEALTHY_DISTANCE}."
@@ -128,8 +129,11 @@ def _collapsed(run: RunView) -> Summary | None:
         figure = f"they differ by {newest.difference:.1f} grey levels"
     else:
         had_variety = any((grid.variety or 0) >= HEALTHY_VARIETY for _, grid in grids)
-        is_old = newest.variety < LOW_VARIETY and age >= SETTLED_STEPS
-        has_collapsed = is_old or (newest.variety < NO_VARIETY and had_variety and age >= FEWEST_STEPS)
+        # A generator that never had variety may still be finding it, so it is given longer.
+        if newest.variety < NO_VARIETY:
+            has_collapsed = age >= (FEWEST_STEPS if had_variety else SETTLED_STEPS)
+        else:
+            has_collapsed = newest.variety < LOW_VARIETY and age >= (SETTLED_STEPS if had_variety else LONG_STEPS)
         figure = f"they have {newest.variety:.0%} of the real ones' variety"
     if not has_collapsed:
         return None
@@ -244,7 +248,7 @@ def _by_grids(run: RunView) -> Summary:
             advice = f"Compare the grids, and use a snapshot from about {curve.kimg[best]:g} kimg. {to_be_sure}"
             return Summary("Past its best", since(best), advice.strip())
         earlier = _best_of_earlier(curve)
-        if age >= 20 * SETTLED_STEPS and values[earlier] - values[earlier + 1 :].min() < PATCH_GAIN:
+        if age >= LONG_STEPS and values[earlier] - values[earlier + 1 :].min() < PATCH_GAIN:
             advice = f"Compare the last grids, and train on only if their shapes still get better. {to_be_sure}"
             return Summary("Levelled off", since(earlier), advice.strip())
         if age >= FEWEST_STEPS and values[0] - values[-1] > PATCH_GAIN:
