@@ -15,8 +15,6 @@ from dnnlib.distributed.signals import StopFlag, StoppedError
 from dnnlib.distributed.watch import PeerError, Watch, silence_of
 from dnnlib.errors import SteadyGANError
 
-__all__ = ["PeerError", "ProcessGroup", "join"]
-
 T = TypeVar("T")
 _WITHOUT_LIMIT = timedelta(days=30)
 _WARM_UP_VALUES = (1, 2**23)  # NCCL has other algorithms, with buffers of their own, for large messages

@@ -16,7 +16,8 @@ from torch import Tensor
 from tqdm import tqdm
 
 from dnnlib.accumulation import groups_of, share_of
-from dnnlib.distributed.group import PeerError, ProcessGroup
+from dnnlib.distributed.group import ProcessGroup
+from dnnlib.distributed.watch import PeerError
 from dnnlib.errors import SteadyGANError, describe_os_error
 from dnnlib.files import atomic_write, cache_folder
 from dnnlib.log import warning_instead

@@ -8,10 +8,9 @@ from dnnlib.shell import shell_line
 from training.engine.folder import takes_results
 from training.inference.load import BEST
 from training.recipes.plugins import plugin_file
+from training.report.gallery import WITHOUT_A_SET
 from training.report.reader import RunView
 from training.report.summary import memorisation
-
-_UNSCORED_RECIPES = "pix2pix", "cyclegan", "singan", "classifier"  # they have no set of pictures to compare with
 
 
 def best_of(run: RunView) -> dict[str, Any] | None:
@@ -25,7 +24,7 @@ def best_of(run: RunView) -> dict[str, Any] | None:
 def commands_of(run: RunView, place: str) -> list[tuple[str, str]]:
     """What each is for, and the command. `place` leads from the page's folder to the run's."""
     recipe, _, plugin = str(run.options.get("recipe", "")).partition("+")
-    has_metrics = recipe not in _UNSCORED_RECIPES and takes_results(run.folder)
+    has_metrics = recipe not in (*WITHOUT_A_SET, "classifier") and takes_results(run.folder)
 
     def line(command: str, suffix: str, *flags: str) -> str:
         needed = [f"--plugin={Path(file).name}"] if (file := plugin_file(plugin)) else []

@@ -25,7 +25,8 @@ MOST_BYTES = 120_000
 _LOSSLESS_PIXELS = 512 * 320  # the page enlarges these, and JPEG's blocks would pass for the generator's
 # A translator's cell is a strip of so many pictures. Then come the places of a fake, and of a real one of its kind.
 _STRIPS = {"pix2pix": (3, 1, 2), "cyclegan": (6, 1, 3)}
-_SHOWING_REALS = *_STRIPS, "singan"  # whose first cell is a reconstruction of its picture
+# These learn from no one set of pictures, and their grids show real ones: SinGAN's first cell is a reconstruction.
+WITHOUT_A_SET = *_STRIPS, "singan"
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class Gallery:
             self._reals = Sample(image, layout, _cell_of(image, layout))
         corner, size = _corner(image, layout)
         is_generated = name.startswith("fakes")
-        picture = _thumbnail(image, corner, size) if is_generated and self._recipe not in _SHOWING_REALS else None
+        picture = _thumbnail(image, corner, size) if is_generated and self._recipe not in WITHOUT_A_SET else None
         measured = self._resemblance(image, layout) if is_generated else None
         return Grid(name, stamp, kimg, picture, image.width, corner, measured)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from training.engine.folder import sign_of, takes_results
 from training.report.diagnosis import Finding, mirroring, rate_flags
+from training.report.gallery import WITHOUT_A_SET
 from training.report.reader import DISTANCE, KIMG, METRICS_PREFIX, Curve, RunView
 from training.report.resemblance import Resemblance
 
@@ -22,7 +23,6 @@ NEAR, SHARP = 0.6, 0.2  # a blur is near to every picture, so nearness counts on
 FEW_PICTURES, MANY_PASSES = 16, 100
 SCORE_GAIN, SCORE_LOSS = 0.03, 0.15  # as shares of a score
 PATCH_GAIN, PATCH_LOSS = 0.02, 0.1  # of the patch distance, which differs by about 0.02 between healthy grids
-_WITHOUT_A_SET = "pix2pix", "cyclegan", "singan"  # whose pictures are meant to follow the real ones
 _NO_END = "Nothing shows that it has stopped."
 
 
@@ -154,7 +154,7 @@ def memorisation(run: RunView) -> dict[float, tuple[float, float]]:
 
 
 def _copying(run: RunView) -> Summary | None:
-    evidence = None if run.recipe in _WITHOUT_A_SET else _copies_by_metric(run) or _copies_by_grid(run)
+    evidence = None if run.recipe in WITHOUT_A_SET else _copies_by_metric(run) or _copies_by_grid(run)
     advice = (
         f"Add pictures{mirroring(run)}, or use an earlier snapshot. Other scores reward copying, so do not go by them."
     )
@@ -236,7 +236,7 @@ def _by_grids(run: RunView) -> Summary:
     """The patch distance settles long before shapes do, so it shows an end to progress only in a long run."""
     curve, kimg = run.curves.get(DISTANCE), run.latest(KIMG) or 0
     age = _steps(run, kimg)
-    to_be_sure = "`steadygan metrics --all` judges shapes too." if run.recipe not in _WITHOUT_A_SET else ""
+    to_be_sure = "`steadygan metrics --all` judges shapes too." if run.recipe not in WITHOUT_A_SET else ""
     if curve is not None and len(curve.kimg) > 1:
         values, best = curve.values, int(curve.values.argmin())
 

@@ -1,5 +1,6 @@
 """The ledger of every step that may have left a trace of the data, and its epsilon by Opacus's Rényi accountant."""
 
+import bisect
 import dataclasses
 import functools
 import hashlib
@@ -137,10 +138,5 @@ def calibrated(ledger: Ledger, sample_rate: float, steps: int) -> Ledger:
 
 def affordable_steps(ledger: Ledger, sample_rate: float, wanted: int) -> int:
     """How many of the wanted steps the rest of the budget allows."""
-    if _is_within_budget(ledger.charged(sample_rate, wanted)):
-        return wanted
-    low, high = 0, wanted
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (middle, high) if _is_within_budget(ledger.charged(sample_rate, middle)) else (low, middle)
-    return low
+    counts = range(1, wanted + 1)
+    return bisect.bisect(counts, False, key=lambda steps: not _is_within_budget(ledger.charged(sample_rate, steps)))
