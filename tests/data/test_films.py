@@ -86,7 +86,7 @@ def test_clips_and_stills_together_in_a_folder_or_an_archive(tmp_path):
     files = {"a/1.png": FRAMES[9], "a/1.MOV": clip, "a/2.mkv": clip, "b/1.png": FRAMES[8]}  # 1.MOV is a Live Photo's
     report, dataset = run(source := write_folder(tmp_path / "in", files), labels="folders")
     assert np.array_equal(all_pixels(dataset), [FRAMES[9], *FRAMES[:3], FRAMES[8]]) and ".mov (1)" in told(report)
-    assert dataset.labels.tolist() == [0, 0, 0, 0, 1] and dataset.original_names()[2] == "a/2.mkv/000001"
+    assert dataset.labels.tolist() == [0, 0, 0, 0, 1] and dataset.original_names[2] == "a/2.mkv/000001"
     with tarfile.open(tmp_path / "in.tgz", "w:gz") as archive:
         archive.add(source, "in")
     for packed in (tmp_path / "in.tgz", write_zip(tmp_path / "in.zip", files, zipfile.ZIP_DEFLATED)):

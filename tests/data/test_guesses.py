@@ -39,7 +39,7 @@ def test_a_loss_is_said_once_and_before_the_work(tmp_path, name, content, text):
         lambda message: said.append((message.text, [it.stat().st_size for it in tmp_path.rglob("new")]))
     ):
         report = convert(ConvertOptions(str(folder), str(tmp_path / "o.zip")))
-    assert [(text in line, written) for line, written in said] == [(True, [0])] and report.warnings == [said[0][0]]
+    assert [(text in line, written) for line, written in said] == [(True, [])] and report.warnings == [said[0][0]]
     assert open_dataset(tmp_path / "o.zip").notes == ()
     for dataset in (open_dataset(folder), open_layout("one picture", str(folder / name), None, False)):
         assert [text in note for note in dataset.notes] == [True]

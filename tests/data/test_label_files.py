@@ -7,7 +7,7 @@ import pytest
 
 from dnnlib.errors import SteadyGANError
 from training.data.convert.sources import read_label_file
-from training.data.wording import held_warnings
+from training.data.wording import collected_warnings
 
 PICTURES = [f"{index}.png" for index in range(4)]
 HAT, SMILE = [-1, -1, 1, 1], [-1, 1, -1, 1]
@@ -20,7 +20,7 @@ def read(tmp_path):
     def read(content, column=None, name="labels.txt", pictures=PICTURES, count=None):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         source = SimpleNamespace(names=pictures, wrapper="")
-        with held_warnings() as said:
+        with collected_warnings() as said:
             labels = read_label_file(tmp_path / name, column, source, range(count or len(pictures)))
         return SimpleNamespace(values=labels.values.tolist(), names=labels.class_names, said="\n".join(said))
 

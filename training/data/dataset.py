@@ -32,7 +32,7 @@ from training.data.levels import Scale, own_scale
 from training.data.listing import Listing, user_path
 from training.data.manifest import bundled_labels, manifest_if_intact, offers_labels, read_manifest
 from training.data.shape import DataShape, PictureSet
-from training.data.wording import counted, held_warnings, listed, tally, tool_command, with_progress
+from training.data.wording import collected_warnings, counted, listed, tally, tool_command, with_progress
 
 FULLY_READ_FOLDER_BYTES = 2 << 30  # of a larger folder, the fingerprint sees each file's size and both ends
 _TRIAL_PICTURES, _TRIAL_PIXELS = 256, 16_000_000
@@ -40,9 +40,13 @@ _NEVER_PICTURES = {HIDDEN, "no extension", ".txt", ".md", ".json", ".jsonl", ".c
 
 
 class Dataset(PictureSet):
-    def __init__(
-        self, listing: Listing, headers: list[Header], shape: DataShape, labels: Labels | None, checksums: np.ndarray
-    ) -> None:
+    def __init__(self, listing: Listing, with_labels: bool) -> None:
+        manifest = read_manifest(listing) if with_labels else manifest_if_intact(listing)
+        headers, checksums = _scan(listing, converted=manifest.channels is not None)
+        labels = bundled_labels(listing, manifest, range(len(headers)), None) if with_labels else None
+        channels = manifest.channels or channels_needed(list(set(headers)), WHITE)
+        shape = DataShape(*headers[0][:2], channels, *((labels.dim, labels.class_names) if labels else ()))
+        self.has_labels = labels is not None if with_labels else bool(manifest.entries) or offers_labels(listing)
         self.path = listing.container.path
         self.name = self.path.name if isinstance(listing.container, Folder) else self.path.stem
         self.shape, self.labels = shape, labels.values if labels else None
@@ -50,13 +54,17 @@ class Dataset(PictureSet):
         self.scale = measure_scale(dict(enumerate(headers)), listing.contents, advice)
         self.fingerprint = _fingerprint(checksums, shape, labels, self.scale)
         self.ignored = listing.ignored  # files that are no pictures, counted by kind
-        self.source_names: np.ndarray | None = None  # what the pictures were called before they were converted
-        self.pairs_by_position = False
+        self.original_names = np.array(manifest.source_names_of(listing) or listing.names, object)  # before conversion
+        self.pairs_by_position = manifest.pair_by_position
         self.crcs = checksums[:, 1].copy()
         self._container = listing.container
         self._members = np.array(listing.members, np.int64)
         self._deep_members = self._members[[header.depth != "plain" for header in headers]]
         self._crc_is_whole = np.full(len(self), _is_read_fully(listing))
+        _check_losses(self, listing, headers)
+        trials = min(len(self), _TRIAL_PICTURES, max(1, _TRIAL_PIXELS // (shape.width * shape.height)))
+        for trial in range(trials):  # headers do not show every fault
+            self.read(trial * len(self) // trials)
 
     @property
     def couples_pictures(self) -> bool:
@@ -69,10 +77,6 @@ class Dataset(PictureSet):
 
     def file_name(self, index: int) -> str:
         return self._container.names[self._members[index]]
-
-    def original_names(self) -> list[str]:
-        """As the pictures were called before they were converted, if that is known."""
-        return list(map(self.file_name, range(len(self))) if self.source_names is None else self.source_names)
 
     def read(self, index: int) -> np.ndarray:
         try:
@@ -103,42 +107,9 @@ class Dataset(PictureSet):
 @collection_paused()  # listing makes a million objects and no cycles
 def open_dataset(path: str | Path, labels: bool = True) -> Dataset:
     """Checks the pictures before a run starts. Without `labels`, a broken label file does no harm."""
-    with held_warnings() as notes:
-        dataset = _opened(Listing(_open_container(path)), labels)
+    with collected_warnings() as notes:
+        dataset = Dataset(Listing(_open_container(path)), labels)
     dataset.notes = tuple(notes)
-    return dataset
-
-
-def _opened(listing: Listing, labels: bool) -> Dataset:
-    manifest = read_manifest(listing) if labels else manifest_if_intact(listing)
-    headers, checksums = _scan(listing, converted=manifest.channels is not None)
-    kinds = list(set(headers))
-    if len({header[:2] for header in kinds}) > 1:
-        sizes = [header[:2] for header in headers]
-        width, height = suitable_size(sizes)
-        raise SteadyGANError(
-            f"The pictures in {listing.container.path} differ in size:"
-            f"{describe_sizes(listing.names, sizes)}\n"
-            "Make a data set of one size, and use that:\n  "
-            + _conversion(listing.container.path, ["--transform=center-crop", f"--resolution={width}x{height}"])
-        )
-    found = bundled_labels(listing, manifest, range(len(headers)), None) if labels else None
-    shape = DataShape(
-        kinds[0].width,
-        kinds[0].height,
-        manifest.channels or channels_needed(kinds, WHITE),
-        found.dim if found else 0,
-        found.class_names if found else (),
-    )
-    dataset = Dataset(listing, headers, shape, found, checksums)
-    dataset.has_labels = found is not None if labels else bool(manifest.entries) or offers_labels(listing)
-    if (source_names := manifest.source_names_of(listing)) is not None:
-        dataset.source_names = np.array(source_names, object)
-    dataset.pairs_by_position = manifest.pair_by_position
-    _check_losses(dataset, listing, headers)
-    trials = min(len(dataset), _TRIAL_PICTURES, max(1, _TRIAL_PIXELS // (shape.width * shape.height)))
-    for trial in range(trials):  # headers do not show every fault
-        dataset.read(trial * len(dataset) // trials)
     return dataset
 
 
@@ -195,6 +166,12 @@ def _scan(listing: Listing, converted: bool) -> tuple[list[Header], np.ndarray]:
             crcs.append(result[1])
     if bad:
         raise _unreadable(container.path, bad)
+    if len(set(shapes := [header[:2] for header in headers])) > 1:
+        raise SteadyGANError(
+            f"The pictures in {container.path} differ in size:{describe_sizes(listing.names, shapes)}\n"
+            "Make a data set of one size, and use that:\n  "
+            + _conversion(container.path, ["--resolution={}x{}".format(*suitable_size(shapes))])
+        )
     checksums = np.column_stack([sizes, crcs if recorded is None else recorded[listing.members]])
     return headers * len(sizes) if alike else headers, checksums.astype("<i8")
 

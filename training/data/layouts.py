@@ -15,7 +15,7 @@ from training.data.decode import picture_file, read_header, read_picture
 from training.data.inspection import measure_scale, warn_of_losses
 from training.data.listing import is_numbered, user_path
 from training.data.shape import DataShape, PictureSet
-from training.data.wording import held_warnings
+from training.data.wording import collected_warnings
 
 Layout = Literal["pictures", "one picture", "pairs", "two sets"]
 
@@ -51,7 +51,7 @@ class OnePicture(PictureSet):
         height, width, channels = self._pixels.shape
         self.path, self.name, self.shape = path.absolute(), path.stem, DataShape(width, height, channels)
         self.fingerprint = _digest(str(self.shape).encode() + self._pixels.tobytes())
-        with picture_file(path) as data, held_warnings() as notes:
+        with picture_file(path) as data, collected_warnings() as notes:
             header = read_header(data)
             measure_scale({0: header}, lambda _: [data], "To choose the range, save it with 8 bits.")
             warn_of_losses([path.name], [header], "For another colour, flatten it first.")
@@ -122,7 +122,7 @@ class Pairs(_Joined):
 
 
 def _partners_by_name(first: Dataset, second: Dataset) -> list[int]:
-    names = {part: part.original_names() for part in (first, second)}
+    names = {part: part.original_names.tolist() for part in (first, second)}
     left, right = (_indices_by_stem(part, names[part]) for part in (first, second))
     by_order = "If both are in the same order, convert one of them with `steadygan dataset --pair-by-position`."
     if nameless := [part for part in names if is_numbered(names[part])]:

@@ -40,20 +40,20 @@ def tally(counts: Counter[str], most: int = 8, by_count: bool = True) -> str:
 
 
 @contextlib.contextmanager
-def held_warnings() -> Iterator[list[str]]:
-    """Collects each different warning in place of showing it. They are shown after all if an error follows."""
+def collected_warnings(show: bool = False) -> Iterator[list[str]]:
+    """Each different warning, once. Those that were not shown are shown after all if an error follows."""
     texts: list[str] = []
 
-    def hold(message: log.Message) -> bool:
-        if message.text not in texts:
+    def collect(message: log.Message) -> bool:
+        if is_new := message.text not in texts:
             texts.append(message.text)
-        return False
+        return show and is_new
 
     try:
-        with log.only(hold):
+        with log.only(collect):
             yield texts
     except SteadyGANError:
-        for text in texts:
+        for text in () if show else texts:
             log.warn(text)
         raise
 

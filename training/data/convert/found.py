@@ -18,7 +18,7 @@ from training.data.geometry import Size
 from training.data.labels import Labels
 from training.data.listing import user_path
 from training.data.shape import trainable_size_around
-from training.data.wording import held_warnings
+from training.data.wording import collected_warnings
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,7 +57,7 @@ def survey(data: str | Path, options: PictureOptions, scratch: Path, cond: bool 
     options = PictureOptions(**{name: getattr(options, name) for name in declared(PictureOptions)})
     if not (cond or options.labels or options.label_column):
         options = dataclasses.replace(options, labels="none")
-    with held_warnings():
+    with collected_warnings():
         found = Survey(source := open_source(path, scratch / "unwritten.zip", scratch, options), options)
         labels, names = found.read_labels(list(found.headers)), found.names(found.headers)
         if cond and labels is None:

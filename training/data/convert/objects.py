@@ -25,7 +25,7 @@ from training.data.label_tables import LABEL_TITLES
 from training.data.labels import encode_labels, tidy_name
 from training.data.levels import Extent, Scale, customary_range, extent_of, joined_extent
 from training.data.shape import is_trainable_size, nearest_trainable_size
-from training.data.wording import counted, held_warnings, with_progress
+from training.data.wording import collected_warnings, counted, with_progress
 
 _PICTURE_KEYS = ("image", "img", "picture", "pixel_values")
 _ENOUGH_TO_JUDGE_RANGE = 256  # pictures; normalised ones are refused without reading the rest
@@ -33,12 +33,11 @@ _ENOUGH_TO_JUDGE_RANGE = 256  # pictures; normalised ones are refused without re
 
 def saved_dataset(data: Any, folder: Path) -> Path:
     """Writes `data` as a zip in `folder`, named by its content."""
-    with reporting_failure(folder), scratch_folder(folder) as scratch:
+    with reporting_failure(folder), scratch_folder(folder) as scratch, collected_warnings(show=True):
         built = scratch / "new.zip"
-        with held_warnings() as warnings:
-            conversion = Conversion(ConvertOptions("the data"), _read(data, folder))
+        conversion = Conversion(ConvertOptions("the data"), _read(data, folder))
         with zip_writer(built) as add:
-            conversion.write(add, warnings)
+            conversion.write(add)
         with built.open("rb") as file:
             path = folder / f"data-{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}.zip"
         if not os.path.lexists(path):

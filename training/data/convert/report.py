@@ -92,7 +92,7 @@ def _contents(dataset: Dataset) -> dict[str, tuple[int, Any]]:
     labels: list[Any] = [None] * len(dataset) if dataset.labels is None else dataset.labels.tolist()
     if dataset.shape.class_names:
         labels = [dataset.shape.class_names[number] for number in labels]
-    return dict(zip(dataset.original_names(), zip(dataset.crcs.tolist(), labels, strict=True), strict=True))
+    return dict(zip(dataset.original_names, zip(dataset.crcs.tolist(), labels, strict=True), strict=True))
 
 
 def summarise(dataset: Dataset) -> list[str]:

@@ -15,7 +15,6 @@ from PIL import Image
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.files import scratch_folder
-from dnnlib.log import warn
 from training.data.colour import with_channels
 from training.data.convert.destination import AddFile, Destination, encode_plain_png, format_manifest, reporting_failure
 from training.data.convert.films import frames_of, worth_keeping
@@ -32,7 +31,7 @@ from training.data.labels import Labels
 from training.data.levels import Range
 from training.data.listing import MANIFEST, user_path
 from training.data.shape import DataShape, is_trainable_size, nearest_trainable_size
-from training.data.wording import held_warnings, with_progress
+from training.data.wording import collected_warnings, with_progress
 
 _DECODED_OVER_TARGET = 2  # a JPEG or a film is decoded at a reduced size only if that leaves twice the target
 _BLANK_LEVELS = 4
@@ -49,15 +48,15 @@ class _Task(NamedTuple):
 def convert(options: ConvertOptions) -> Report:
     """On failure the destination stays as it was."""
     path = user_path(options.source)
-    with reporting_failure(options.dest):
+    with reporting_failure(options.dest), collected_warnings(show=True) as warnings:
         if not path.exists():
             raise SteadyGANError(f"The source {path} does not exist. Check --source.")
         destination = Destination(user_path(options.dest), path, options.force)
         with scratch_folder(destination.home) as scratch:
-            with held_warnings() as warnings:
-                conversion = Conversion(options, open_source(path, destination.path, scratch, options))
+            conversion = Conversion(options, open_source(path, destination.path, scratch, options))
             with destination.writer(scratch) as add:
-                return conversion.write(add, warnings)
+                count, summary = conversion.write(add)
+    return Report(count, conversion.labels is not None, summary, warnings)
 
 
 class Conversion(Survey):
@@ -78,7 +77,7 @@ class Conversion(Survey):
         self.canvas = canvas_size(target, options.transform)
         self._filter = options.resize_filter or ("nearest" if self.zoom else "lanczos")
         self._left_out: Counter[str] = Counter()
-        self._labels = self.read_labels(list(self.fits))
+        self.labels = self.read_labels(list(self.fits))
         headers = {index: self.headers[index] for index in self.fits}
         self.scale = source.choose_scale(headers, Range(*options.range) if options.range else None)
         alpha_advice = None if self.channels == 4 or options.background else source.alpha_advice
@@ -90,20 +89,14 @@ class Conversion(Survey):
         enlarged = (index for index, fit in self.fits.items() if fit.shrinkage < 1 and self._filter != "nearest")
         warn_of(self.names(enlarged), "enlarged, which blurs; a lower --resolution avoids it")
 
-    def write(self, add: AddFile, early_warnings: list[str]) -> Report:
-        for text in early_warnings:
-            warn(text)
-        with held_warnings() as warnings:
-            members, origins, frames = zip(*self._write_pictures(add), strict=True)
-            places = {index: place for place, index in enumerate(self.fits)}
-            labels = self._labels.select([places[index] for index in origins]) if self._labels else None
-            names = self.source.source_names(origins)
-            names = names and list(map(_frame_name, names, frames))
-            add(MANIFEST, format_manifest(members, labels, self.channels, names, self.options.pair_by_position))
-            summary = self._summary(origins, labels)
-        for text in warnings:
-            warn(text)
-        return Report(len(members), labels is not None, summary, early_warnings + warnings)
+    def write(self, add: AddFile) -> tuple[int, list[str]]:
+        """The number of pictures, and the summary."""
+        members, origins, frames = zip(*self._write_pictures(add), strict=True)
+        labels = self.labels and self.labels.select(np.searchsorted(list(self.fits), origins).tolist())
+        names = self.source.source_names(origins)
+        names = names and list(map(_frame_name, names, frames))
+        add(MANIFEST, format_manifest(members, labels, self.channels, names, self.options.pair_by_position))
+        return len(members), self._summary(origins, labels)
 
     def _write_pictures(self, add: AddFile) -> list[tuple[str, int, int | None]]:
         """Of each picture that was written: its name in the data set, its index in the source, and its frame."""
