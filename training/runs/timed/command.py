@@ -16,6 +16,7 @@ from training.data.wording import command_line
 from training.runs.plan import DEFAULT_OUTDIR
 from training.runs.request import Request, flag_name, make_request
 from training.runs.timed.duration import Clock
+from training.runs.timed.pictures import Pictures
 
 Options = dict[str, Any]  # train's, by their Python names
 _NEED_TIME = ("resolution", *declared(PictureOptions))
@@ -69,7 +70,12 @@ class Choice:
     notes: Sequence[str] = ()
     event: Settings = field(default_factory=dict)  # for the run's history
     conversion: ConvertOptions | None = None  # as a real run makes it
+    pictures: Pictures | None = None  # the originals of a run that goes on, if they are at hand
     unsaved: Path | None = None  # the folder that this command made before, and was killed in
+
+    def after(self, flags: Options, *notes: str) -> "Choice":
+        """With other flags and notes before its own."""
+        return dataclasses.replace(self, flags=flags | self.flags, notes=[*notes, *self.notes])
 
     def recorded(self, event: Settings) -> "Choice":
         """With the plain commands, in the notes and in the history."""

@@ -48,8 +48,7 @@ def choose(command: Command, scratch: Path) -> Choice:
         plain = {name: value for name, value in command.plain.items() if name != "resume"}
         choice = plan_for_time(command.with_flags(plain), clock, scratch)
         notes = [f"No saved run in {command.outdir} matches, so a new one starts."] if request.resume else []
-        choice = dataclasses.replace(choice, notes=[*notes, *choice.notes], unsaved=next(iter(made), None))
-        return choice.recorded({"time": asked})
+        return dataclasses.replace(choice, unsaved=next(iter(made), None)).after({}, *notes).recorded({"time": asked})
 
     place = locate(request.resume or "")
     run = SavedRun.at(place)
@@ -58,7 +57,7 @@ def choose(command: Command, scratch: Path) -> Choice:
             return Choice(command.plain)
         followed = follow(_in_outdir_of(run, command), run, scratch, must_be_current=False)
         event = {"source": {"data": asked["data"]}} if request.data and followed.pictures else {}
-        return Choice(command.plain | {"resume": str(place)} | followed.flags, followed.summary, followed.notes, event)
+        return dataclasses.replace(followed, event=event).after(command.plain | {"resume": str(place)})
     if run is None:
         return _from_file(command, place, scratch)
 
@@ -72,8 +71,7 @@ def choose(command: Command, scratch: Path) -> Choice:
     if newest and record.is_same(asked, record.last_timed(newest.state.record.history)) and not _is_over(newest):
         note = f"This command was cut short, so it finishes the {format_duration(clock.seconds)} that it planned then."
         return _as_planned(command, newest, scratch, *notes, note)
-    choice = _train_on(command, clock, run, scratch)
-    choice = dataclasses.replace(choice, notes=[*notes, *choice.notes])
+    choice = _train_on(command, clock, run, scratch).after({}, *notes)
     if "init_from" not in choice.flags:
         return choice.recorded({"time": asked})
     unsaved = next((folder for folder in made if not snapshots_in(folder)), None)
@@ -113,8 +111,7 @@ def _as_planned(command: Command, run: SavedRun, scratch: Path, *notes: str) -> 
     flags = {name: value for name, value in command.plain.items() if name not in defining} | {"resume": str(run.place)}
     if command.has_length:
         flags["kimg"] = request.overrides.get("training.kimg", request.flags.get("kimg"))
-    followed = follow(command, run, scratch, must_be_current=False)
-    return Choice(flags | followed.flags, followed.summary, [*notes, *followed.notes])
+    return follow(command, run, scratch, must_be_current=False).after(flags, *notes)
 
 
 def _train_on(command: Command, clock: Clock, run: SavedRun, scratch: Path) -> Choice:
@@ -125,16 +122,15 @@ def _train_on(command: Command, clock: Clock, run: SavedRun, scratch: Path) -> C
     size = grown_size(run.model, command.size) if command.size else own_size
     followed = follow(command, run, scratch, must_be_current=True)
     if size != own_size or growth.asks_for_width(command, run):
-        return growth.announced(
-            growth.planner_for(command, clock, run, followed, size, scratch).choose(), run, followed
-        )
+        planner = growth.planner_for(command, clock, run, followed, size, scratch)
+        return growth.announced(planner.choose(), run, followed)
 
     flags = command.plain | {"resume": str(run.place)} | followed.flags
     with silenced():
-        plan = make_plan(dataclasses.replace(make_request(flags | {"compile": False}), trace=None))
+        plan = make_plan(make_request(flags | trial.LEFT_OUT))
     check_timeable(plan)
     if command.has_length and plan.is_complete:
-        return Choice(flags, followed.summary, followed.notes)
+        return followed.after(flags)
     show("Timing a few steps.")
     cost = trial.run_cost(plan, rule.trial_seconds(clock.seconds), scratch, None if command.has_length else clock)
     if cost is None:
@@ -150,7 +146,7 @@ def _train_on(command: Command, clock: Clock, run: SavedRun, scratch: Path) -> C
     kimg = plan.config.training.kimg if command.has_length else flags["kimg"]
     if restart := {key: value for key, value in _restart(run, kimg).items() if key not in given}:
         flags["set"] = restart | command.request.overrides
-    return Choice(flags, [*followed.summary, *length.summary(steps)], followed.notes, conversion=followed.conversion)
+    return dataclasses.replace(followed, flags=flags, summary=[*followed.summary, *length.summary(steps)])
 
 
 def _restart(run: SavedRun, kimg: float) -> Settings:

@@ -1,38 +1,29 @@
 """The pictures of a run that goes on: the folder may have changed since, and the converted set may be lost."""
 
 import contextlib
-from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.log import warn
 from dnnlib.shell import shell_line
-from training.data.convert.options import ConvertOptions
 from training.data.convert.report import describe_changes
 from training.data.dataset import open_dataset
 from training.data.listing import user_path
 from training.recipes.registry import recipe_class
-from training.runs.timed.command import Command, Options
+from training.runs.timed.command import Choice, Command
 from training.runs.timed.pictures import Pictures, is_converted, is_intact
 from training.runs.timed.record import SavedRun
 
 
-@dataclass(frozen=True)
-class Followed:
-    flags: Options = field(default_factory=dict)  # --data, if the run needs it
-    pictures: Pictures | None = None  # the originals, if they are at hand
-    summary: Sequence[str] = ()
-    notes: Sequence[str] = ()
-    conversion: ConvertOptions | None = None
+def follow(command: Command, run: SavedRun, scratch: Path, must_be_current: bool) -> Choice:
+    """Gives --data, if the run needs it.
 
-
-def follow(command: Command, run: SavedRun, scratch: Path, must_be_current: bool) -> Followed:
-    """Changed pictures need --accept-data. Without it, the run keeps its converted set, unless `must_be_current`."""
+    Changed pictures need --accept-data. Without it, the run keeps its converted set, unless `must_be_current`.
+    """
     request, model, asked, known = command.request, run.model, run.asked, Path(run.state.record.data.path)
     size, cond = (model.shape.width, model.shape.height), model.settings["data.cond"]
     if recipe_class(model.recipe).layout != "pictures":
-        return Followed()
+        return Choice({})
 
     def read(data: str) -> Pictures:
         return Pictures(data, asked | command.picture_flags, cond, command.outdir, scratch, request.dry_run)
@@ -42,7 +33,7 @@ def follow(command: Command, run: SavedRun, scratch: Path, must_be_current: bool
     if is_converted(source) or (not was_converted and not command.picture_flags and _is_data_set(source, size)):
         # Planning compares it with the run's. Its pictures are read only if the run may grow.
         flags = {"data": source} if request.data else {}
-        return Followed(flags, read(source) if must_be_current and not is_converted(source) else None)
+        return Choice(flags, pictures=read(source) if must_be_current and not is_converted(source) else None)
 
     kept = next((path for path in (known, command.outdir / known.name) if was_converted and is_intact(path)), None)
     try:
@@ -54,7 +45,7 @@ def follow(command: Command, run: SavedRun, scratch: Path, must_be_current: bool
         if kept is None or request.accept_data or (request.data and must_be_current):
             raise
         warn(f"the run goes on with {kept}, as it was converted. {error}")
-        return Followed({"data": str(kept)})
+        return Choice({"data": str(kept)})
 
     changes = describe_changes(kept, current.path) if kept and kept != Path(current.path) else ""
     if changes and not request.accept_data:
@@ -62,12 +53,12 @@ def follow(command: Command, run: SavedRun, scratch: Path, must_be_current: bool
         if must_be_current:
             raise SteadyGANError(f"{text} To keep the earlier pictures, give {shell_line([f'--data={kept}'])}.")
         warn(f"{text} The run goes on with the earlier pictures.")
-        return Followed({"data": str(kept)})
+        return Choice({"data": str(kept)})
     current.announce()
     if kept and not changes:  # a copied folder has other dates, and so a set of another name
-        return Followed({"data": str(kept)}, pictures, current.summary)
+        return Choice({"data": str(kept)}, current.summary, pictures=pictures)
     notes = [f"{source} has changed: {changes}."] if changes else []
-    return Followed({"data": current.path}, pictures, current.summary, notes, current.conversion)
+    return Choice({"data": current.path}, current.summary, notes, conversion=current.conversion, pictures=pictures)
 
 
 def _is_data_set(path: str, size: tuple[int, int]) -> bool:

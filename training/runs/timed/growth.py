@@ -12,7 +12,6 @@ from training.runs.preset import load_preset, resolve
 from training.runs.request import Request, make_request
 from training.runs.timed.command import Choice, Command, Options
 from training.runs.timed.duration import Clock
-from training.runs.timed.following import Followed
 from training.runs.timed.planner import Planner
 from training.runs.timed.record import SavedRun
 from training.runs.transfer import WIDTHS, can_grow, preset_for
@@ -28,14 +27,14 @@ def asks_for_width(command: Command, run: SavedRun) -> bool:
     return is_wider and can_grow(run.model.recipe)
 
 
-def may_grow(command: Command, run: SavedRun, followed: Followed) -> bool:
+def may_grow(command: Command, run: SavedRun, followed: Choice) -> bool:
     """Unasked, only a network grows that `--time` has designed."""
     is_ours = "seconds" in run.asked and "init_from" not in run.asked
     return is_ours and not command.has_length and followed.pictures is not None and can_grow(run.model.recipe)
 
 
 def planner_for(
-    command: Command, clock: Clock, run: SavedRun, followed: Followed, size: tuple[int, int] | None, scratch: Path
+    command: Command, clock: Clock, run: SavedRun, followed: Choice, size: tuple[int, int] | None, scratch: Path
 ) -> Planner:
     """Of a new run that starts from this one's weights, with its pictures, settings and way of executing."""
     if followed.pictures is None:
@@ -69,6 +68,6 @@ def _own_settings(run: SavedRun, request: Request) -> Settings:
     return {key: v for key, v in settings.items() if key in held or (v != usual[key] and key not in _LENGTH_KEYS)}
 
 
-def announced(choice: Choice, run: SavedRun, followed: Followed) -> Choice:
+def announced(choice: Choice, run: SavedRun, followed: Choice) -> Choice:
     note = f"Growing:  a new run starts from {run.snapshot}, which stays as it is"
-    return dataclasses.replace(choice, summary=[note, *choice.summary], notes=[*followed.notes, *choice.notes])
+    return dataclasses.replace(choice, summary=[note, *choice.summary]).after({}, *followed.notes)

@@ -3,11 +3,10 @@
 import dataclasses
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.log import silenced, warn
-from dnnlib.settings import Settings, keys_of
+from dnnlib.settings import keys_of
 from training.checkpoints.nvidia.parts import GENERATOR_ONLY
 from training.data.geometry import Size
 from training.data.shape import is_trainable_size, nearest_trainable_size
@@ -23,6 +22,7 @@ from training.runs.launch import make_plan
 from training.runs.options import SETTING_FLAGS
 from training.runs.plan import Plan, cannot_time, check_timeable
 from training.runs.preset import load_preset, stated_config
+from training.runs.request import make_request
 from training.runs.timed import default, rule, trial
 from training.runs.timed.command import Choice, Command, Options
 from training.runs.timed.duration import Clock
@@ -30,6 +30,8 @@ from training.runs.timed.length import Length
 from training.runs.timed.pictures import Pictures
 from training.runs.timed.rule import Cost, Tier
 from training.runs.transfer import can_grow, preset_for
+
+_AS_IT_IS = Tier(0, 0, {})  # for a network from --init-from
 
 
 def plan_for_time(command: Command, clock: Clock, scratch: Path) -> Choice:
@@ -84,21 +86,17 @@ class Planner:
         show("Timing a few steps.")
         if self._source and self._size in (None, _size_of(self._source)):
             self._size = _size_of(self._source)
-            return self._choice(*self._highest([_own_tier(self._source)]))
+            return self._choice(*self._highest([_AS_IT_IS]))
         return self._choice(*self._highest(rule.tiers_for(self._preset.recipe, self._size)))
 
     def grow(self, cost: Cost) -> Choice | None:
         """None unless the time buys a larger or wider network than that of --init-from, whose cost this is."""
-        assert self._source is not None
-        own = _own_tier(self._source)
-        tiers = [tier for tier in rule.tiers_for(self._preset.recipe, None) if self._design(tier) != self._design(own)]
-        tier, cost = self._highest([own, *tiers], cost)
-        return None if tier is own else self._choice(tier, cost)
+        tiers = [tier for tier in rule.tiers_for(self._preset.recipe, None) if self._is_larger(tier)]
+        tier, cost = self._highest([_AS_IT_IS, *tiers], cost)
+        return None if tier is _AS_IT_IS else self._choice(tier, cost)
 
     def _choice(self, tier: Tier, cost: Cost) -> Choice:
-        flags = self._command.plain | self._chosen(tier, cost.batch)
-        if settings := self._open_settings(tier):
-            flags["set"] = settings | self._request.overrides
+        flags = self._flags(tier, cost.batch)
         reals = self._count * (2 if self._config.data.mirror else 1)
         if self._is_prints:
             cost = dataclasses.replace(cost, start=cost.start + rule.CODE_SECONDS * min(reals, rule.MOST_CODED))
@@ -136,7 +134,7 @@ class Planner:
         return tier, (measure(tier, seconds) if cost.step < seconds else None) or cost
 
     def _is_open(self, flag: str) -> bool:
-        return any(key in self._keys and key not in self._given for key in SETTING_FLAGS[flag])
+        return any(key in self._keys and key not in self._given for key in SETTING_FLAGS.get(flag, (flag,)))
 
     def _checked_size(self, size: Size | None) -> Size | None:
         if size and self._source:
@@ -154,25 +152,23 @@ class Planner:
         size = rule.size_for(tier.side, self.pictures.found.sizes)
         return size if self._source is None else rule.doubled_within(_size_of(self._source), min(size))
 
-    def _design(self, tier: Tier) -> tuple[Size, Options]:
-        """The size and the widths, neither below those of --init-from."""
-        widths = {name: value for name, value in tier.settings.items() if name in ("cbase", "cmax")}
-        if self._source:
-            own = _own_tier(self._source).settings
-            widths = {name: max(widths.get(name, 0), own[name]) for name in own}
-        return self._size_at(tier), {name: value for name, value in widths.items() if self._is_open(name)}
+    def _widths(self, tier: Tier) -> dict[str, tuple[int, int]]:
+        """For each of the tier's flags and keys that the user has left open: its value, and that of --init-from."""
+        known = self._source.settings if self._source else {}
+        keys = {name: SETTING_FLAGS.get(name, (name,)) for name in tier.settings if self._is_open(name)}
+        return {name: (tier.settings[name], max(known.get(key, 0) for key in keys[name])) for name in keys}
 
-    def _chosen(self, tier: Tier, batch: int) -> Options:
-        widths = self._design(tier)[1]
-        if self._source and self._design(tier) == self._design(_own_tier(self._source)):
-            widths = {name: value for name, value in widths.items() if value != _own_tier(self._source).settings[name]}
-        return widths | ({"batch": batch} if self._is_open("batch") else {})
+    def _is_larger(self, tier: Tier) -> bool:
+        assert self._source is not None
+        return self._size_at(tier) != _size_of(self._source) or any(
+            new > old for new, old in self._widths(tier).values()
+        )
 
-    def _open_settings(self, tier: Tier) -> Settings:
-        """A tier's values for --set. They are widths, which cannot fall below those of --init-from."""
-        least = self._source.settings if self._source else {}
-        keys = [key for key in tier.settings if key in self._keys and key not in self._given]
-        return {key: max(tier.settings[key], least.get(key, 0)) for key in keys}
+    def _flags(self, tier: Tier, batch: int) -> Options:
+        widths = {name: new for name, (new, old) in self._widths(tier).items() if new > old}
+        flags = {name: widths.pop(name) for name in SETTING_FLAGS if name in widths} | {"batch": batch}
+        flags = self._command.plain | {name: value for name, value in flags.items() if self._is_open(name)}
+        return flags | {"set": widths | self._request.overrides} if widths else flags
 
     def _plan(self, tier: Tier, batch: int) -> Plan:
         """Of the run on made-up pictures, which also finds what is wrong with the user's flags."""
@@ -180,17 +176,14 @@ class Planner:
         data = self._scratch / f"noise-{size[0]}x{size[1]}.zip"
         if not data.exists():
             write_noise_pictures(data, *size, found.channels, found.labels)
-        overrides = self._open_settings(tier) | self._request.overrides | {"data.subset": None}
+        request = make_request(self._flags(tier, batch) | trial.LEFT_OUT | {"data": data, "metrics": (), "patience": 0})
+        overrides = request.overrides | {"data.subset": None}
         if getattr(getattr(self._config, "augment", None), "mode", None) == "ada":
             overrides |= {"augment.start_p": 0.3}  # left to itself, a new run's p would stay near 0
         if "discriminator.warmup_steps" in self._keys:  # they leave G out, and would make a step look cheap
             overrides |= {"discriminator.warmup_steps": 0}
-        left_out = ("compile", "metrics", "patience")  # compiling would take minutes for each tier
-        execution = {name: value for name, value in self._request.execution.items() if name not in left_out}
-        flags = self._request.flags | self._chosen(tier, batch)
-        changes: dict[str, Any] = {"flags": flags, "overrides": overrides, "execution": execution}
         with silenced():
-            plan = make_plan(dataclasses.replace(self._request, data=str(data), trace=None, **changes))
+            plan = make_plan(dataclasses.replace(request, overrides=overrides))
         check_timeable(plan)
         return plan
 
@@ -209,9 +202,3 @@ def grown_size(model: SavedModel, asked: Size) -> Size:
 
 def _size_of(model: SavedModel) -> Size:
     return model.shape.width, model.shape.height
-
-
-def _own_tier(model: SavedModel) -> Tier:
-    """The tier that leaves a trained network as it is."""
-    widths = {name: model.settings.get(f"generator.{name}") for name in ("cbase", "cmax")}
-    return Tier(min(_size_of(model)), 0, {name: value for name, value in widths.items() if value})

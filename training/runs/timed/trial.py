@@ -34,6 +34,7 @@ from training.runs.plan import Plan
 from training.runs.timed.duration import Clock
 from training.runs.timed.rule import Cost
 
+LEFT_OUT = {"compile": False, "trace": None}  # flags; compiling would take minutes
 _GRID_IMAGES = 256  # between grids; it gives a grid of about 64 cells
 _SMALL_BATCH, _BATCH_FACTOR = 256, 8
 _LONGEST_CYCLE, _SLOW_STEP_SECONDS = 64, 5.0
