@@ -1,8 +1,5 @@
 """Style mixing: some of one seed's styles in place of another's."""
 
-from collections import defaultdict
-from pathlib import Path
-
 import torch
 from torch import Tensor
 
@@ -24,25 +21,16 @@ def mix(G: StyleSampler, options: MixOptions) -> None:
     label, sampling = class_label(G, options.label), sampling_options(G, noise_mode=options.noise_mode)
     cells = [(column, column) for column in columns]  # the grid, row by row, without its corner
     cells += [(row, column) for row in rows for column in (row, *columns)]
-    places = defaultdict(list)
-    for place, pair in enumerate(cells, 1):
-        places[pair].append(place)
-    pairs = list(places)
-
-    def path_of(pair: tuple[int, int]) -> Path:
-        return outdir / f"{pair[0]}-{pair[1]}.png"
-
-    check_outputs([outdir / GRID_FILE, *map(path_of, pairs)], is_marked, options.force)
+    paths = [outdir / f"{row}-{column}.png" for row, column in cells]
+    check_outputs([outdir / GRID_FILE, *paths], is_marked, options.force)
     seeds = list(dict.fromkeys([*rows, *columns]))
     ws = dict(zip(seeds, seed_styles(G, seeds, label, options.truncation), strict=True))
 
     def mixed(batch: slice) -> Tensor:
-        return torch.stack([torch.where(from_column, ws[column], ws[row]) for row, column in pairs[batch]])
+        return torch.stack([torch.where(from_column, ws[column], ws[row]) for row, column in cells[batch]])
 
     outdir.mkdir(parents=True, exist_ok=True)
-    rendered = with_progress(render(G, [row for row, _ in pairs], mixed, sampling), len(pairs))
-    for pair, picture in zip(pairs, rendered, strict=True):
-        save_png(picture, path_of(pair))
-        for place in places[pair]:
-            sheet.put(place, picture)
+    for cell, picture in enumerate(with_progress(render(G, [row for row, _ in cells], mixed, sampling), len(cells))):
+        save_png(picture, paths[cell])
+        sheet.put(cell + 1, picture)
     save_png(sheet.picture, outdir / GRID_FILE)

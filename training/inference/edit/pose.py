@@ -18,7 +18,7 @@ from dnnlib.randomness import generator
 from training.inference.arrays import read_styles
 from training.inference.canvas import extended
 from training.inference.edit.bending import bent, check_bends
-from training.inference.edit.spec import UNCHANGED, Bend, Changes, Edit, PictureSpec
+from training.inference.edit.spec import Bend, Changes, Edit, PictureSpec
 from training.inference.labels import class_label
 from training.inference.options import LARGEST_SEED
 from training.inference.sampling import sampling_options, seed_styles
@@ -74,7 +74,7 @@ class Editor:
     G: Sampler
     label: Tensor  # [1, label_dim]
     options: SamplingOptions
-    changes: Changes = UNCHANGED
+    changes: Changes = field(default_factory=Changes)
     directions: Directions = field(default_factory=dict)
 
     @torch.no_grad()

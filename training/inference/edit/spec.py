@@ -158,6 +158,3 @@ class PictureSpec(Changes):
     rotate: Rotation = 0.0
     size: Size | None = None
     fit: Fit | None = None
-
-
-UNCHANGED = Changes()

@@ -13,13 +13,15 @@ from torch import Tensor
 
 from dnnlib.errors import BadArgumentError, SteadyGANError
 from training.inference.arrays import read_styles
+from training.inference.edit.pose import Pose
 from training.inference.edit.timeline import read_timeline
 from training.inference.generate import square_columns
 from training.inference.labels import class_label
 from training.inference.sampling import sampling_options
 from training.inference.video import seeds
-from training.inference.video.film import Film
-from training.inference.video.keyframes import MOST_KEYFRAMES, through_keyframes
+from training.inference.video.curves import Loop, Pace
+from training.inference.video.film import Film, Shot
+from training.inference.video.keyframes import MOST_KEYFRAMES, path_through, through_keyframes
 from training.inference.video.options import DIAMETERS, EASING, FPS, ORBIT_FRAMES, W_FRAMES, FilmOptions
 from training.networks.interfaces import LatentSampler, SamplingOptions, StyleSampler
 
@@ -52,18 +54,39 @@ def motion_of(G: LatentSampler, options: FilmOptions, truncation: float) -> Moti
 
 
 def _of_walk(G: LatentSampler, given: Sequence[int], sampling: SamplingOptions, options: FilmOptions) -> Motion:
-    grid = grid_of(options)
     labels = _class_labels(G, options.classes) if options.classes else class_label(G, options.label)
-    dealt = seeds.deal_seeds(given, math.prod(grid), options.num_keyframes, options.shuffle_seed)
+    dealt = seeds.deal_seeds(given, math.prod(grid_of(options)), options.num_keyframes, options.shuffle_seed)
     stops = options.num_keyframes or max(dealt.shape[1], len(labels))
     if options.classes:  # the shorter of the two lists is repeated
         seeds.check_keyframes(len(dealt) * stops, "fewer --classes, or a smaller --grid")
         dealt = dealt.take(np.arange(stops), axis=1, mode="wrap")
         labels = labels.repeat(math.ceil(stops / len(labels)), 1)[:stops]
-    frames = options.w_frames or W_FRAMES
+    return _through(G, dealt, partial(seeds.seed_points, G, dealt, labels, sampling), labels, sampling, options)
+
+
+def _through(
+    G: LatentSampler,
+    dealt: np.ndarray,
+    points: Callable[[], Tensor],
+    labels: Tensor,
+    sampling: SamplingOptions,
+    options: FilmOptions,
+) -> Motion:
+    """Evenly spaced keyframes for every cell. dealt: [cells, keyframes]; points: [keyframes, cells, ...]."""
+    stops, frames, easing = dealt.shape[1], options.w_frames or W_FRAMES, options.easing or EASING
     if stops == 1 and options.sweep is not None:  # the sweep's two ends are then the keyframes
         frames *= 2
-    film = partial(seeds.seed_walk, G, dealt, labels, sampling, grid, frames, options.easing or EASING)
+
+    def film() -> Film:
+        path, pace = path_through(G, points(), easing), Pace([frames] * stops, easing)
+        classes, noise_seeds = Loop(labels.cpu().numpy(), easing), dealt[:, 0].tolist()  # fixed, or noise would flicker
+
+        def shot(frame: float, cell: int) -> Shot:
+            time = pace.time(frame)
+            return Shot(Pose(path(time, cell), torch.from_numpy(classes.at(time)).float(), noise_seeds[cell], sampling))
+
+        return Film(G, pace.length, shot, grid_of(options))
+
     return Motion(stops * frames, film, sampling.size)
 
 
@@ -106,18 +129,11 @@ def _of_styles(G: LatentSampler, source: Path | Tensor | np.ndarray, options: Fi
     ws = read_styles(source, G) if isinstance(source, Path) else _given_styles(source)
     if ws.shape[1:] != (G.num_ws, G.w_dim) or not len(ws):
         raise SteadyGANError(f"keyframes must have shape [N, {G.num_ws}, {G.w_dim}], not {list(ws.shape)}.")
-    grid, frames = grid_of(options), options.w_frames or W_FRAMES
-    dealt = seeds.deal_seeds(range(len(ws)), math.prod(grid), options.num_keyframes, options.shuffle_seed, "pictures")
+    cells = math.prod(grid_of(options))
+    dealt = seeds.deal_seeds(range(len(ws)), cells, options.num_keyframes, options.shuffle_seed, "pictures")
     seeds.check_keyframes(dealt.size, "fewer, since each has a style for every layer", MOST_KEYFRAMES // G.num_ws)
-
-    sampling = sampling_options(G, options.size, fit=options.fit)
-
-    def film() -> Film:
-        points, label = ws.cpu()[torch.from_numpy(dealt.T)], torch.zeros(1, G.shape.label_dim)
-        easing = options.easing or EASING
-        return seeds.walk_through(G, points, label, dealt[:, 0].tolist(), sampling, grid, frames, easing)
-
-    return Motion(dealt.shape[1] * frames, film, sampling.size)
+    sampling, label = sampling_options(G, options.size, fit=options.fit), torch.zeros(1, G.shape.label_dim)
+    return _through(G, dealt, lambda: ws.cpu()[torch.from_numpy(dealt.T)], label, sampling, options)
 
 
 def _given_styles(ws: Tensor | np.ndarray) -> Tensor:

@@ -11,9 +11,9 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.randomness import generator
 from training.inference.edit.pose import Pose
 from training.inference.sampling import seed_styles
-from training.inference.video.curves import Loop, Pace
+from training.inference.video.curves import Loop
 from training.inference.video.film import Film, Shot
-from training.inference.video.keyframes import MOST_KEYFRAMES, path_through
+from training.inference.video.keyframes import MOST_KEYFRAMES
 from training.networks.interfaces import LatentSampler, SamplingOptions, StyleSampler
 
 Grid = tuple[int, int]
@@ -43,37 +43,11 @@ def check_keyframes(count: int, remedy: str, most: int = MOST_KEYFRAMES) -> None
         raise SteadyGANError(f"{count:,} keyframes over all cells are above the limit of {most:,}. Give {remedy}.")
 
 
-def seed_walk(
-    G: LatentSampler, dealt: np.ndarray, labels: Tensor, options: SamplingOptions, grid: Grid, frames: int, easing: str
-) -> Film:
-    """dealt: [cells, keyframes]; labels: [1 or keyframes, label_dim]; `frames` lie between two keyframes."""
+def seed_points(G: LatentSampler, dealt: np.ndarray, labels: Tensor, options: SamplingOptions) -> Tensor:
+    """[keyframes, cells, ...]. dealt: [cells, keyframes]; labels: [1 or keyframes, label_dim]."""
     if isinstance(G, StyleSampler):  # classes blend in W too: the mapping has never seen a blend of labels
-        points = [seed_styles(G, each.tolist(), labels, _truncation(options))[:, :1] for each in dealt]
-    else:
-        points = [G.latents(each.tolist()) for each in dealt]
-    noise_seeds = dealt[:, 0].tolist()  # fixed in each cell, or it flickers
-    return walk_through(G, torch.stack(points, 1), labels, noise_seeds, options, grid, frames, easing)
-
-
-def walk_through(
-    G: LatentSampler,
-    points: Tensor,
-    labels: Tensor,
-    noise_seeds: Sequence[int],
-    options: SamplingOptions,
-    grid: Grid,
-    frames: int,
-    easing: str,
-) -> Film:
-    """Evenly spaced keyframes for every cell. points: [keyframes, cells, ...]."""
-    path, pace = path_through(G, points, easing), Pace([frames] * len(points), easing)
-    classes = Loop(labels.cpu().numpy(), easing)
-
-    def shot(frame: float, cell: int) -> Shot:
-        time = pace.time(frame)
-        return Shot(Pose(path(time, cell), torch.from_numpy(classes.at(time)).float(), noise_seeds[cell], options))
-
-    return Film(G, pace.length, shot, grid)
+        return torch.stack([seed_styles(G, each.tolist(), labels, _truncation(options))[:, :1] for each in dealt], 1)
+    return torch.stack([G.latents(each.tolist()) for each in dealt], 1)
 
 
 def circle(z: np.ndarray, seed: int, diameter: float) -> Orbit:
