@@ -17,6 +17,7 @@ from training.engine.cells import Cells
 from training.engine.step import Stepper
 
 LARGEST_GRID = 7680, 4320  # pixels; an 8K screen
+_CHEAP_PIXELS, _ENOUGH_CELLS = 80 * 80, 64
 REALS, UNTRAINED = "reals.png", "fakes_init.png"
 Size = tuple[int, int]  # width and height, or columns and rows
 
@@ -24,7 +25,10 @@ Size = tuple[int, int]  # width and height, or columns and rows
 def grid_layout(width: int, height: int, images_between_grids: int) -> tuple[int, int]:
     """Columns and rows. A preview costs about a tenth of a training image, so short runs get small grids."""
     columns, rows = min(max(LARGEST_GRID[0] // width, 7), 32), min(max(LARGEST_GRID[1] // height, 4), 32)
-    shrink = min(1.0, math.sqrt(images_between_grids / 4 / (columns * rows)))
+    affordable = images_between_grids / 4
+    # Writing and reading a grid cost more the larger its pictures are. The run's summary needs a few dozen.
+    cells = max(affordable / max(width * height / _CHEAP_PIXELS, 1), min(affordable, _ENOUGH_CELLS))
+    shrink = min(1.0, math.sqrt(cells / (columns * rows)))
     return max(2, int(columns * shrink)), max(2, int(rows * shrink))
 
 
