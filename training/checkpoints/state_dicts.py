@@ -20,7 +20,7 @@ from training.checkpoints import rosinality
 from training.checkpoints.lineage import of_foreign_file
 from training.checkpoints.nvidia import foreign
 from training.checkpoints.nvidia.network import Network, Unsupported, without_filters
-from training.checkpoints.nvidia.parts import EVERY_PART, assemble
+from training.checkpoints.nvidia.parts import EVERY_PART, assemble_stylegan
 from training.engine.model import SavedModel, restore
 from training.networks.stylegan2.layers import Mapping
 
@@ -57,7 +57,7 @@ def read_state_dicts(path: Path, parts: Collection[str] = EVERY_PART) -> SavedMo
             raise foreign.explain_contents(file.contents, "torch.save file")
         readers = {name: partial(_network, file, tensors, place, name) for name, place in places.items()}
         names = "rosinality's" if places["G_ema"].is_rosinality else "NVIDIA's"
-        model = assemble(f"torch.save file ({names} names)", readers, parts, path.stat().st_size)
+        model = assemble_stylegan(f"torch.save file ({names} names)", readers, parts, path.stat().st_size)
     for owner in ("G_ema", "G"):
         if f"{owner}.mapping.w_avg" in model.tensors and places[owner].is_rosinality:
             _complete(model, owner)

@@ -31,7 +31,7 @@ from training.inference.load import (
 )
 from training.inference.outputs import check_export_name, check_outputs, made_from
 from training.inference.piece.page import piece_bytes
-from training.networks.interfaces import LatentSampler, StyleSampler, Translator
+from training.networks.interfaces import LatentSampler, Translator
 
 _CPU = torch.device("cpu")
 # portable.py, which is behind NVIDIA's pickles, and rosinality's classes need these values.
@@ -122,10 +122,6 @@ def _with_portable_critic(model: SavedModel) -> SavedModel:
 
 
 def _generator_alone(model: SavedModel) -> SavedModel:
-    model = dataclasses.replace(model, settings=without_paths(model.settings))
-    network = trained_of(model, _CPU)
-    if isinstance(network, StyleSampler):  # it may come from a pickle, which has further tensors
-        return dataclasses.replace(model, tensors=network.state_dict(prefix="G_ema."))
-    alone = dataclasses.replace(model, tensors=generator_tensors(model))
+    alone = dataclasses.replace(model, settings=without_paths(model.settings), tensors=generator_tensors(model))
     trained_of(alone, _CPU)  # a file that would not load is never written
     return alone

@@ -14,7 +14,6 @@ from dnnlib.restricted_pickle import DamagedPickle, show
 from dnnlib.settings import Settings, build, flatten
 from training.checkpoints.nvidia import alias_free, sizes
 from training.checkpoints.nvidia.network import Network, Unsupported
-from training.data.shape import DataShape
 from training.engine.model import SavedModel
 from training.networks.stylegan2.discriminator import Discriminator
 from training.networks.stylegan2.generator import Generator
@@ -35,41 +34,38 @@ class ForeignModel(SavedModel):
     lacks: tuple[str, ...] = ()  # sentences, on the parts that were asked for and could not be used
 
 
-@dataclass(frozen=True)
-class _Part:
-    settings: Settings
-    shape: DataShape
-    tensors: dict[str, torch.Tensor]
-
-
-def assemble(origin: str, readers: Mapping[str, Reader], parts: Collection[str], file_size: int) -> ForeignModel:
-    """`readers` has G_ema, and G and D if the file does. Only those in `parts` are called."""
-    network = readers["G_ema"]()
-    average, grid = _generator(network, "G_ema", file_size), sizes.starting_grid(network, "G_ema")
-    settings, tensors, lacks = {"data.cond": average.shape.label_dim > 0} | average.settings, dict(average.tensors), []
-    for name in further_parts(readers, parts):
+def assemble(
+    origin: str, read: Callable[[str], SavedModel], held: Collection[str], parts: Collection[str]
+) -> ForeignModel:
+    """`read` gives a network by its name. It is asked for G_ema, and for those of `parts` that the file holds."""
+    average, lacks = read("G_ema"), []
+    settings, tensors = {"data.cond": average.shape.label_dim > 0} | average.settings, dict(average.tensors)
+    for name in (name for name in _INSTEAD if name in held and name in parts):
         try:
-            found = readers[name]()
-            part = _generator(found, name, file_size) if name == "G" else _discriminator(found, grid, file_size)
-            _check_belongs(part, name, average)
+            _check_belongs(part := read(name), name, average)
         except SteadyGANError as error:
-            lacks.append(left_out(name, error))
+            reason = f"It cannot be read: {error.problem}." if isinstance(error, DamagedPickle) else error
+            lacks.append(f"The file's {name} is left out, so {_INSTEAD[name]}. {reason}")
         else:
-            settings, tensors = part.settings | settings, tensors | part.tensors
-    recipe = "stylegan3" if network.alias_free else "stylegan2"
-    return ForeignModel(origin, recipe, dict(sorted(settings.items())), average.shape, tensors, tuple(lacks))
+            tensors |= part.tensors
+            settings |= part.settings if name == "D" else {}
+    return ForeignModel(origin, average.recipe, dict(sorted(settings.items())), average.shape, tensors, tuple(lacks))
 
 
-def further_parts(held: Collection[str], wanted: Collection[str]) -> list[str]:
-    return [name for name in _INSTEAD if name in held and name in wanted]
+def assemble_stylegan(
+    origin: str, readers: Mapping[str, Reader], parts: Collection[str], file_size: int
+) -> ForeignModel:
+    average = readers["G_ema"]()
+
+    def read(name: str) -> SavedModel:
+        if name == "D":
+            return _discriminator(readers[name](), sizes.starting_grid(average, "G_ema"), file_size)
+        return _generator(average if name == "G_ema" else readers[name](), name, file_size)
+
+    return assemble(origin, read, readers, parts)
 
 
-def left_out(name: str, error: SteadyGANError) -> str:
-    reason = f"It cannot be read: {error.problem}." if isinstance(error, DamagedPickle) else error
-    return f"The file's {name} is left out, so {_INSTEAD[name]}. {reason}"
-
-
-def _generator(network: Network, owner: str, file_size: int) -> _Part:
+def _generator(network: Network, owner: str, file_size: int) -> SavedModel:
     measured, shape = (
         (network.settings, network.alias_free) if network.alias_free else sizes.measure_generator(network, owner)
     )
@@ -79,15 +75,16 @@ def _generator(network: Network, owner: str, file_size: int) -> _Part:
         network = alias_free.without_filters(network, owner, config, shape)
     with torch.device("meta"):
         blank = (AliasFree if network.alias_free else Generator)(config, shape)
-    return _Part(settings, shape, own_copies(_matched(network, owner, blank), file_size))
+    recipe = "stylegan3" if network.alias_free else "stylegan2"
+    return SavedModel(owner, recipe, settings, shape, own_copies(_matched(network, owner, blank), file_size))
 
 
-def _discriminator(network: Network, grid: sizes.Grid, file_size: int) -> _Part:
+def _discriminator(network: Network, grid: sizes.Grid, file_size: int) -> SavedModel:
     measured, shape = sizes.measure_discriminator(network, "D", grid)
     settings = flatten({"discriminator": measured})
     with torch.device("meta"):
         blank = Discriminator(checked_config(StyleGAN2Config, settings).discriminator, shape)
-    return _Part(settings, shape, own_copies(_matched(network, "D", blank), file_size))
+    return SavedModel("D", "stylegan2", settings, shape, own_copies(_matched(network, "D", blank), file_size))
 
 
 def checked_config(config_class: type, settings: Settings) -> Any:
@@ -97,7 +94,7 @@ def checked_config(config_class: type, settings: Settings) -> Any:
         raise Unsupported(str(error).rstrip(".")) from None
 
 
-def _check_belongs(part: _Part, name: str, average: _Part) -> None:
+def _check_belongs(part: SavedModel, name: str, average: SavedModel) -> None:
     if part.shape != average.shape:
         raise SteadyGANError(f"It is for {part.shape}, and G_ema for {average.shape}.")
     for key, value in average.settings.items():

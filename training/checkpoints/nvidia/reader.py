@@ -11,14 +11,7 @@ from dnnlib.signatures import HEAD_BYTES, TORCH_SAVE, kind_of_file
 from training.checkpoints import r3gan
 from training.checkpoints.lineage import of_foreign_file
 from training.checkpoints.nvidia import foreign, pytorch, tensorflow
-from training.checkpoints.nvidia.parts import (
-    EVERY_PART,
-    ForeignModel,
-    Reader,
-    assemble,
-    further_parts,
-    left_out,
-)
+from training.checkpoints.nvidia.parts import EVERY_PART, Reader, assemble, assemble_stylegan
 from training.engine.model import SavedModel
 
 ALLOWED_NAMES = ARRAY_NAMES | r3gan.NAMES | {pytorch.MODULE, tensorflow.NETWORK, "builtins.set"}
@@ -41,7 +34,7 @@ def read_pickle(path: Path, parts: Collection[str] = EVERY_PART) -> SavedModel:
         try:
             if r3gan.recognises(contents):
                 return of_foreign_file(_read_r3gan(_networks(contents), parts, len(data)), contents)
-            return of_foreign_file(assemble(*_readers(contents), parts, len(data)), contents)
+            return of_foreign_file(assemble_stylegan(*_readers(contents), parts, len(data)), contents)
         except DamagedPickle as error:  # it parsed to its end, so it is more likely a fork's
             raise UnusualPickle(error.problem) from None
 
@@ -62,17 +55,11 @@ def read_training_data(path: Path) -> TrainingData | None:
     return None
 
 
-def _read_r3gan(found: dict[str, Any], parts: Collection[str], file_size: int) -> ForeignModel:
-    """Adds one network at a time, so that one that will not do can be left out."""
-    kept, lacks = {"G_ema": found.get("G_ema")}, []
-    model = r3gan.read_model(kept, file_size)
-    for name in further_parts(found, parts):
-        try:
-            model = r3gan.read_model(kept | {name: found[name]}, file_size)
-            kept[name] = found[name]
-        except SteadyGANError as error:
-            lacks.append(left_out(name, error))
-    return ForeignModel(**vars(model), lacks=tuple(lacks))
+def _read_r3gan(found: dict[str, Any], parts: Collection[str], file_size: int) -> SavedModel:
+    def beside_the_average(name: str) -> SavedModel:
+        return r3gan.read_model({each: found.get(each) for each in ("G_ema", name)}, file_size)
+
+    return assemble("R3GAN pickle", beside_the_average, found, parts)
 
 
 def _readers(contents: Any) -> tuple[str, dict[str, Reader]]:
