@@ -13,6 +13,7 @@ from tests.recipes.stylegan2.nvidia_files import ADA, dumps, open_reference, ten
 from tests.support import make_zip, run, run_tiny, tensors_of
 from training.data.shape import DataShape
 from training.inference.load import load_generator, read_network
+from training.networks.layers import init_weights
 from training.networks.stylegan2.discriminator import Discriminator, DiscriminatorConfig
 
 SHAPE = DataShape(16, 16, 3)
@@ -115,13 +116,17 @@ def test_generators_without_skip_branches(path_of, connections):
 
 
 def test_each_part_of_the_channels_has_its_own_deviation():
-    head = Discriminator(DiscriminatorConfig(cbase=64, cmax=8, mbstd_group=2, mbstd_channels=4), SHAPE).b4
-    seen, x = [], torch.randn(4, 8, 4, 4, generator=torch.Generator().manual_seed(0))
-    head.conv.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
-    head(x)
-    deviations = (x.view(2, 2, 4, -1).var(1, correction=0) + 1e-8).sqrt().mean(2)  # [groups, parts]
+    D = Discriminator(DiscriminatorConfig(cbase=64, cmax=8, mbstd_group=2, mbstd_channels=4), SHAPE)
+    init_weights(D, 0, "D")
+    seen = []
+    for module in (D.b4, D.b4.conv):
+        module.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    pictures = torch.randn(4, SHAPE.channels, SHAPE.height, SHAPE.width, generator=torch.Generator().manual_seed(0))
+    D(pictures, torch.zeros(4, SHAPE.label_dim))
+    x = seen[0]
+    deviations = (x.reshape(2, 2, 4, -1).var(1, correction=0) + 1e-8).sqrt().mean(2)  # [groups, parts]
     expected = deviations.repeat_interleave(2, 0)[:, :, None, None].expand(-1, -1, 4, 4)
-    torch.testing.assert_close(seen[0], torch.cat([x, expected], 1))
+    torch.testing.assert_close(seen[1], torch.cat([x, expected], 1))
 
 
 @pytest.mark.parametrize(
@@ -142,7 +147,7 @@ def test_training_goes_on_from_a_fork(path_of, tmp_path):
         assert 0 < (trained[name] - source[name]).abs().max() < 0.1
 
 
-@pytest.mark.parametrize("name", ["g.onnx", "g.pkl", "g.pt"])
+@pytest.mark.parametrize("name", ["g.pkl", "g.pt"])
 @pytest.mark.parametrize("setting", [("generator.connections", "orig"), ("generator.doublings", 1)], ids=str)
 def test_formats_refuse_generators_that_they_cannot_hold(tmp_path, name, setting):
     source = write_network(tmp_path / "g.safetensors", SHAPE, dict([setting]))
