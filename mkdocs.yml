@@ -52,6 +52,7 @@ nav:
       - piece.md
   - Recipes:
       - Overview: recipes.md
+      - recipes/prints.md
       - recipes/quick.md
       - recipes/stylegan2.md
       - recipes/stylegan3.md
