@@ -5,6 +5,7 @@ import json
 import math
 import wave
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -108,8 +109,9 @@ def received(*packets):
     from training.studio.live.osc import Receiver
 
     signals, notices = [], []
+    show = SimpleNamespace(hear=lambda *signal: signals.append(signal), tell=notices.append)
     for packet in packets:
-        Receiver(lambda *signal: signals.append(signal), notices.append).datagram_received(packet, ("127.0.0.1", 1))
+        Receiver(lambda: [show]).datagram_received(packet, ("127.0.0.1", 1))
     return signals, notices
 
 

@@ -52,13 +52,10 @@ class Turns:
             if self._waiting.get(page) is future:
                 del self._waiting[page]
 
-    async def foreground(self, draw: Callable[[], T]) -> T:
-        return await asyncio.wrap_future(self._submit(draw))
-
     async def background(self, draw: Callable[[], T]) -> T:
         """Only one of these is ever ahead of a live picture."""
         async with self._background:
-            return await self.foreground(draw)
+            return await asyncio.wrap_future(self._submit(draw))
 
     def _submit(self, draw: Callable[[], T]) -> Future[T]:
         future: Future[T] = Future()

@@ -17,13 +17,13 @@ class _CancelledError(Exception):
     pass
 
 
-def explain(error: Exception) -> str:
+def explain(error: BaseException) -> str:
     """For the page. What nobody expected also goes to the terminal."""
     if isinstance(error, SteadyGANError):
         return str(error)
     if isinstance(error, OSError):
         return describe_os_error(error)
-    if isinstance(error, MemoryError) or is_out_of_memory(error):
+    if is_out_of_memory(error):
         return describe_memory_error(error)
     traceback.print_exception(error)
     return f"The studio met a fault of its own ({type(error).__name__}). Its terminal has the details."

@@ -12,33 +12,13 @@ from aiohttp import web
 from dnnlib.errors import SteadyGANError
 from training.inference.edit.pose import latent_sampler
 from training.inference.edit.work import Deleted
-from training.studio import trash
+from training.studio import messages, trash
 from training.studio.drawing import Turns
 from training.studio.live.osc import Receiver
 from training.studio.live.show import Show
-from training.studio.messages import (
-    AskDirections,
-    AskFilm,
-    AskFrame,
-    AskPicture,
-    AskProjection,
-    AskRecordedFilm,
-    AskTraining,
-    InProject,
-    ProjectPicture,
-    Sync,
-)
 from training.studio.projects import MOST_BYTES, MOST_PICTURES, Projects
 from training.studio.studio import Studio
-from training.studio.web import (
-    UPLOAD_LIMITS,
-    add_page,
-    asked_for,
-    guarded_application,
-    picture_response,
-    queried,
-    running,
-)
+from training.studio.web import UPLOAD_LIMITS, add_page, asked_for, guarded_application, picture_response, running
 
 _LARGEST_CUE = 4 << 20
 
@@ -72,21 +52,13 @@ def answering(
                 app.router.add_route(method, f"/{{token}}/{path}", getattr(_ProjectRoutes(site), path))
         add_page(app, "/{token}", "train.html")
     if osc:
-        app.cleanup_ctx.append(partial(_receiving, osc, opened))
+        app.cleanup_ctx.append(partial(_receiving, osc, Receiver(lambda: [each.show for each in opened.values()])))
     with contextlib.closing(site), running(app, listener):
         yield
 
 
-async def _receiving(osc: socket.socket, opened: dict[str, "_StudioRoutes"], _app: object) -> AsyncIterator[None]:
-    def hear(source: str, value: float) -> None:
-        for routes in opened.values():
-            routes.show.hear(source, value)
-
-    def tell(text: str) -> None:
-        for routes in opened.values():
-            routes.show.tell(text)
-
-    transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(lambda: Receiver(hear, tell), sock=osc)
+async def _receiving(osc: socket.socket, receiver: Receiver, _app: web.Application) -> AsyncIterator[None]:
+    transport, _ = await asyncio.get_running_loop().create_datagram_endpoint(lambda: receiver, sock=osc)
     yield
     transport.close()
 
@@ -111,10 +83,10 @@ class _StudioRoutes:
         return web.FileResponse(self._studio.file(request.match_info["name"]))
 
     async def sync(self, request: web.Request) -> web.Response:
-        return web.json_response(await asyncio.to_thread(self._studio.sync, await asked_for(Sync, request)))
+        return web.json_response(await asyncio.to_thread(self._studio.sync, await asked_for(messages.Sync, request)))
 
     async def picture(self, request: web.Request) -> web.Response:
-        asked = await asked_for(AskPicture, request)
+        asked = await asked_for(messages.AskPicture, request)
 
         def draw() -> web.Response:
             pixels, command = self._studio.picture(asked.snapshot, asked.picture, asked.use == "download")
@@ -123,7 +95,7 @@ class _StudioRoutes:
         return await (self._turns.live(asked.page, draw) if asked.use == "live" else self._turns.background(draw))
 
     async def frame(self, request: web.Request) -> web.Response:
-        asked = await asked_for(AskFrame, request)
+        asked = await asked_for(messages.AskFrame, request)
         return await self._turns.live(asked.page, lambda: picture_response(self._studio.frame(asked), "live"))
 
     async def preview(self, _request: web.Request) -> web.Response | None:
@@ -139,18 +111,20 @@ class _StudioRoutes:
         return connection
 
     async def directions(self, request: web.Request) -> None:
-        await self._turns.background(partial(self._studio.add_directions, await asked_for(AskDirections, request)))
+        await self._turns.background(
+            partial(self._studio.add_directions, await asked_for(messages.AskDirections, request))
+        )
 
     async def project(self, request: web.Request) -> None:
-        asked = queried(AskProjection, request)
+        asked = await asked_for(messages.AskProjection, request)
         await self._turns.background(partial(self._studio.project, asked, await request.read()))
 
     async def render(self, request: web.Request) -> None:
-        await self._turns.background(partial(self._studio.render, await asked_for(AskFilm, request)))
+        await self._turns.background(partial(self._studio.render, await asked_for(messages.AskFilm, request)))
 
     async def render_recording(self, request: web.Request) -> None:
         self._check_not_recording()
-        await asyncio.to_thread(self._studio.render_recording, await asked_for(AskRecordedFilm, request))
+        await asyncio.to_thread(self._studio.render_recording, await asked_for(messages.AskRecordedFilm, request))
 
     async def cancel(self, _request: web.Request) -> None:
         if not self._studio.job:
@@ -183,31 +157,32 @@ class _ProjectRoutes:
         return web.json_response(UPLOAD_LIMITS | limits | {"projects": self._projects.numbers()})
 
     async def status(self, request: web.Request) -> web.Response:
-        status = await asyncio.to_thread(self._projects.at(queried(InProject, request).project).status)
+        status = await asyncio.to_thread(
+            self._projects.at((await asked_for(messages.InProject, request)).project).status
+        )
         return web.json_response(status | {"projects": self._projects.numbers()})
 
     async def thumbnail(self, request: web.Request) -> web.Response:
-        asked = queried(ProjectPicture, request)
+        asked = await asked_for(messages.ProjectPicture, request)
         project = self._projects.at(asked.project)
         return await asyncio.to_thread(lambda: picture_response(project.preview(asked.name), "thumbnail"))
 
     async def grid(self, request: web.Request) -> web.FileResponse | None:
-        path = self._projects.at(queried(InProject, request).project).grid()
+        path = self._projects.at((await asked_for(messages.InProject, request)).project).grid()
         return web.FileResponse(path) if path else None
 
     async def add(self, request: web.Request) -> web.Response:
-        asked, content = queried(ProjectPicture, request), await request.read()
-        return web.json_response(
-            {"isNew": await asyncio.to_thread(self._projects.add, asked.project, asked.name, content)}
-        )
+        asked, content = await asked_for(messages.ProjectPicture, request), await request.read()
+        is_new = await asyncio.to_thread(self._projects.add, asked.project, asked.name, content)
+        return web.json_response({"isNew": is_new})
 
     async def discard(self, request: web.Request) -> None:
-        asked = await asked_for(ProjectPicture, request)
+        asked = await asked_for(messages.ProjectPicture, request)
         await asyncio.to_thread(self._projects.discard, asked.project, asked.name)
 
     async def start(self, request: web.Request) -> None:
-        asked = await asked_for(AskTraining, request)
+        asked = await asked_for(messages.AskTraining, request)
         await asyncio.to_thread(self._projects.start, asked.project, f"{asked.minutes:g}m")
 
     async def stop(self, request: web.Request) -> None:
-        await asyncio.to_thread(self._projects.stop, (await asked_for(InProject, request)).project)
+        await asyncio.to_thread(self._projects.stop, (await asked_for(messages.InProject, request)).project)

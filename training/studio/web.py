@@ -112,12 +112,8 @@ def add_page(app: web.Application, prefix: str, page: str) -> None:
 
 
 async def asked_for(kind: type[T], request: web.Request) -> T:
-    return parsed(kind, await request.read())
-
-
-def queried(kind: type[T], request: web.Request) -> T:
-    """From the address, for a request whose body is a file, or that has none."""
-    return parsed(kind, request.query.get("asked", ""))
+    """A request whose body is a file, or that has none, says it in its address."""
+    return parsed(kind, request.query.get("asked") or await request.read())
 
 
 def picture_response(pixels: np.ndarray, use: str, command: str = "") -> web.Response:

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import itertools
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -62,7 +62,6 @@ class Show:
         self._performance = Performance(features["classes"], features["truncation"], lambda: studio.space.directions)
         self._pages: list[_Page] = []
         self._running: list[asyncio.Task[None]] = []
-        self._errands: set[asyncio.Task[None]] = set()
         self._moments: asyncio.Queue[Moment] = asyncio.Queue(1)
         self._frame: bytes | None = None
         self._due = 0.0  # when the next moment is
@@ -152,17 +151,12 @@ class Show:
         def fields(work: Work) -> dict[str, Any]:
             return {"picture": picture, "snapshot": scene.snapshot, "live": replace(work.live, speed=scene.speed)}
 
-        self._meanwhile(asyncio.to_thread(self._space.change, fields))  # the pages' sliders follow
+        self._meanwhile(partial(self._space.change, fields))  # the pages' sliders follow
 
-    def _meanwhile(self, work: Coroutine[Any, Any, Any]) -> None:
-        async def errand() -> None:
-            try:
-                await work
-            except Exception as error:
-                self.tell(explain(error))
-
-        self._errands.add(task := asyncio.create_task(errand()))
-        task.add_done_callback(self._errands.discard)
+    def _meanwhile(self, work: Callable[[], object]) -> None:
+        """On a thread, since it writes files."""
+        done = asyncio.get_running_loop().run_in_executor(None, work)
+        done.add_done_callback(lambda _: (error := done.exception()) and self.tell(explain(error)))
 
     def _switch_microphone(self, page: _Page, rate: int) -> None:
         """The page that asked last is heard."""
@@ -222,7 +216,7 @@ class Show:
     def _add_to(self, recorder: Recorder, moment: Moment) -> None:
         for snapshot in {part.snapshot for part in moment.parts} - self._recorded_snapshots:
             self._recorded_snapshots.add(snapshot)
-            self._meanwhile(asyncio.to_thread(self._space.keep, snapshot))
+            self._meanwhile(partial(self._space.keep, snapshot))
         self._record(partial(recorder.add, moment))
         if recorder.seconds >= LONGEST_SECONDS:
             self._stop_recording()
@@ -235,7 +229,7 @@ class Show:
                 continue
             drawn = moment
             try:
-                self._frame = await self._turns.foreground(partial(self._encoded, moment))
+                self._frame = await self._turns.live(f"show {id(self)}", partial(self._encoded, moment))
             except Exception as error:  # the last frame stays
                 self.tell(explain(error))
                 await asyncio.sleep(1)
