@@ -282,6 +282,15 @@ def test_deleting_is_undone_from_the_notice_or_from_another_pages_trash(plain, v
         eventually(lambda: not list(served.folder.glob("film-*")))
         assert (served.folder / "photo-001.png").exists()
 
+        thumbnail = control(page, "Edit me.png").locator("img[src]").get_attribute("src")
+        control(page, "Delete me.png").click()
+        expect(page.locator("#trash-count")).to_have_text("1")
+        page.click("#trash summary")
+        page.click("#empty-trash")
+        expect(page.locator("#trash-count")).to_have_text("0")
+        served.upload(photograph(seed=1), steps=1)  # it is photo-001 again
+        expect(control(page, "Edit me.png").locator("img[src]")).not_to_have_attribute("src", thumbnail)
+
 
 def test_a_fast_slider_asks_only_for_its_newest_value(plain, visit, tmp_path, monkeypatch):
     with serving(plain, tmp_path / "studio") as served:

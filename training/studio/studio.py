@@ -181,6 +181,7 @@ class Studio:
         with self._starting:
             self._check_idle()  # a job may need what would go
             trash.empty(self.space)
+            self._previewed.cache_clear()  # names may be given anew
 
     def file(self, name: str) -> Path:
         work = self.space.work

@@ -2,12 +2,20 @@
 
 import { button, element } from "./dom.js";
 import { call, pngAddress, report } from "./server.js";
-import { isGone, showChosen, snapshotFor, work } from "./work.js";
+import { isGone, showChosen, snapshotFor, status, watch, work } from "./work.js";
 
 const MOST_KEPT = 600;
 const kept = new Map();
 const waiting = [];
 let busy = false;
+
+// Once the trash has been emptied, a new photograph or direction may take an old one's name.
+let named = 0;
+watch(() => {
+  const now = work.projections.length + status.directions.length;
+  if (now < named) [...kept.keys()].forEach(forget);
+  named = now;
+});
 
 export function tile(picture, snapshot, label, onclick, ...extras) {
   const image = element("img", { alt: "" });
@@ -44,8 +52,10 @@ async function drain() {
 
 function keep(key, source) {
   kept.set(key, source);
-  if (kept.size <= MOST_KEPT) return;
-  const [oldest, address] = kept.entries().next().value;
-  URL.revokeObjectURL(address);
-  kept.delete(oldest);
+  if (kept.size > MOST_KEPT) forget(kept.keys().next().value);
+}
+
+function forget(key) {
+  URL.revokeObjectURL(kept.get(key));
+  kept.delete(key);
 }
