@@ -155,8 +155,12 @@ class Show:
 
     def _meanwhile(self, work: Callable[[], object]) -> None:
         """On a thread, since it writes files."""
-        done = asyncio.get_running_loop().run_in_executor(None, work)
-        done.add_done_callback(lambda _: (error := done.exception()) and self.tell(explain(error)))
+
+        def ended(future: asyncio.Future[object]) -> None:
+            if error := future.exception():
+                self.tell(explain(error))
+
+        asyncio.get_running_loop().run_in_executor(None, work).add_done_callback(ended)
 
     def _switch_microphone(self, page: _Page, rate: int) -> None:
         """The page that asked last is heard."""
