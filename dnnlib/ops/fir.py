@@ -49,8 +49,7 @@ def add_doubled(detail: Tensor, picture: Tensor) -> Tensor:
 @torch.inference_mode(False)
 def _doubling(side: int, dtype: torch.dtype) -> Tensor:
     """[2 · side, side]."""
-    tap = np.arange(2 * side)[:, None] + 1 - 2 * np.arange(side)
-    return torch.from_numpy(np.where((tap >= 0) & (tap < len(TAPS)), np.take(TAPS, tap, mode="clip") / 4, 0)).to(dtype)
+    return torch.from_numpy(_dense(2 * side, 2, 1, 4.0).T.copy()).to(dtype)
 
 
 def _filter(x: Tensor, stride: int, padding: int, transposed: bool, gain: float) -> Tensor:
@@ -72,8 +71,14 @@ def _multiply(x: Tensor, stride: int, padding: int, transposed: bool, gain: floa
 
 @functools.cache
 def _matrix(size: int, stride: int, padding: int, gain: float) -> sparse.Matrix:
-    taps = np.array([TAPS]) * (gain**0.5 / sum(TAPS))
-    return sparse.sliding(taps, stride, -padding, (size + 2 * padding - len(TAPS)) // stride + 1, size)
+    dense = _dense(size, stride, padding, gain)
+    return sparse.Matrix(dense.shape, np.stack(dense.nonzero()), dense[dense != 0])
+
+
+def _dense(size: int, stride: int, padding: int, gain: float) -> np.ndarray:
+    """The filter along one axis: [results, size]."""
+    tap = np.arange(size) + padding - stride * np.arange((size + 2 * padding - len(TAPS)) // stride + 1)[:, None]
+    return np.take(TAPS, tap, mode="clip") * ((tap >= 0) & (tap < len(TAPS))) * (gain**0.5 / sum(TAPS))
 
 
 def _convolve(x: Tensor, stride: int, padding: int, transposed: bool, gain: float) -> Tensor:

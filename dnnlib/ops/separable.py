@@ -50,7 +50,7 @@ def resampling_matrix(
     fine = np.arange(len(taps)) + np.arange(size)[:, None] * down - offset  # k·up, for each m and tap
     row, tap = (fine % up == 0).nonzero()
     column = reflect(torch.from_numpy(fine[row, tap] // up), source_size).numpy()
-    return sparse.Matrix((1, size, source_size), np.stack([0 * row, row, column]), np.take(taps, tap))
+    return sparse.Matrix((size, source_size), np.stack([row, column]), np.take(taps, tap))
 
 
 @functools.cache

@@ -4,9 +4,8 @@
 pads, filters and reorders in one pass, at nearly the speed of a copy.
 """
 
-import functools
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,24 +18,17 @@ _SUM = 0  # aten's code for the mode
 
 @dataclass(frozen=True, eq=False)
 class Matrix:
-    """A stack of sparse matrices. What is derived from one is cached by identity, so build each once."""
+    """What is derived from one is cached by identity, so build each once."""
 
-    shape: tuple[int, int, int]  # planes, rows, columns
-    places: np.ndarray  # [3, entries]; entries in the same place add up
+    shape: tuple[int, int]
+    places: np.ndarray  # [2, entries] of rows and columns; entries in the same place add up
     values: np.ndarray  # [entries]
 
-
-class Sums(NamedTuple):
-    """Weighted sums of a table's rows. Sum i has the terms from `bounds[i]` up to `bounds[i + 1]`."""
-
-    rows: Tensor
-    bounds: Tensor
-    weights: Tensor
-
-    def of(self, table: Tensor) -> Tensor:
-        """[rows, inner] to [sums, inner]. It records no graph."""
-        table = table.detach().contiguous()
-        return torch.embedding_bag(table, self.rows, self.bounds, False, _SUM, False, self.weights, True)[0]
+    def by_result(self, transposed: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each entry's result, source and value, in the order of the results."""
+        results, sources = self.places[:: -1 if transposed else 1]
+        order = results.argsort(kind="stable")
+        return results[order], sources[order], self.values[order]
 
 
 def suits(x: Tensor) -> bool:
@@ -44,58 +36,36 @@ def suits(x: Tensor) -> bool:
     return is_eager_cpu(x) and x.dtype.itemsize > 2 and x.numel() > 0
 
 
-def sliding(block: np.ndarray, step: int, start: int, rows: int, columns: int) -> Matrix:
-    """Row r of plane p holds block[p] from column start + r·step on. Whatever falls outside meets zeros."""
-    plane, row, tap = np.broadcast_to(block[:, None], (len(block), rows, block.shape[1])).nonzero()
-    column = start + row * step + tap
-    inside = (column >= 0) & (column < columns)
-    return Matrix((len(block), rows, columns), np.stack([plane, row, column])[:, inside], block[plane, tap][inside])
-
-
-@functools.lru_cache(maxsize=1024)
-def sums(
-    matrix: Matrix, copies: int, dtype: torch.dtype, transposed: bool = False, lanes: int = 1, pitch: int = 0
-) -> Sums:
-    """From a table [lanes, copies, columns] to sums [lanes, planes, copies, rows]; if transposed, the other way.
-
-    With a pitch, the table's lanes start that many rows apart.
-    """
-    planes, rows, columns = matrix.shape
-    plane, row, column = matrix.places.astype(np.int32)
-    copy, lane = (np.arange(count, dtype=np.int32)[:, None] for count in (copies, lanes))
-    targets, sources = ((plane * copies + copy) * rows + row).ravel(), (copy * columns + column).ravel()
-    target_count, source_count = planes * copies * rows, copies * columns
-    if transposed:
-        targets, sources, target_count, source_count = sources, targets, source_count, target_count
-    order = targets.argsort(kind="stable")
-    lengths = np.tile(np.bincount(targets, minlength=target_count), lanes)
-    return Sums(
-        torch.from_numpy((sources[order] + lane * (pitch or source_count)).ravel()),
-        torch.from_numpy(np.append(0, lengths).cumsum(dtype=np.int32)),
-        torch.from_numpy(np.tile(matrix.values[order % len(matrix.values)], lanes)).to(dtype),
-    )
-
-
 def multiply(matrix: Matrix, x: Tensor, axis: int, transposed: bool = False) -> Tensor:
-    """Along one axis, by a matrix of one plane. It is fastest when the later axes hold many values."""
+    """Along one axis. It is fastest when the later axes hold many values."""
     return _Product.apply(x, matrix, axis % x.ndim, transposed)
 
 
+def _sums(matrix: Matrix, copies: int, dtype: torch.dtype, transposed: bool) -> tuple[Tensor, ...]:
+    """For a table of this many copies of the source: each term's row and weight, and where each sum's terms start."""
+    size, source_size = matrix.shape[:: -1 if transposed else 1]
+    results, sources, values = matrix.by_result(transposed)
+    rows = (np.arange(copies)[:, None] * source_size + sources).astype(np.int32).ravel()
+    bounds = np.append(0, np.tile(np.bincount(results, minlength=size), copies)).cumsum(dtype=np.int32)
+    return torch.from_numpy(rows), torch.from_numpy(np.tile(values, copies)).to(dtype), torch.from_numpy(bounds)
+
+
 # The sums of fewer copies are a prefix, so one entry serves batches of every size.
-_longest: dict[tuple[Matrix, torch.dtype, bool], Sums] = {}
+_longest: dict[tuple[Matrix, torch.dtype, bool], tuple[Tensor, ...]] = {}
 
 
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, matrix: Matrix, axis: int, transposed: bool) -> Tensor:
         ctx.adjoint = matrix, axis, not transposed
-        before, after, size = x.shape[:axis], x.shape[axis + 1 :], matrix.shape[2 if transposed else 1]
+        before, after, size = x.shape[:axis], x.shape[axis + 1 :], matrix.shape[transposed]
         copies = before.numel()
         key, terms = (matrix, x.dtype, transposed), copies * len(matrix.values)
-        if key not in _longest or len(_longest[key].rows) < terms:
-            _longest[key] = sums.__wrapped__(matrix, copies, x.dtype, transposed)
-        rows, bounds, weights = _longest[key]
-        product = Sums(rows[:terms], bounds[: copies * size + 1], weights[:terms]).of(x.reshape(-1, after.numel()))
+        if key not in _longest or len(_longest[key][0]) < terms:
+            _longest[key] = _sums(matrix, copies, x.dtype, transposed)
+        (rows, weights, bounds), table = _longest[key], x.detach().reshape(-1, after.numel()).contiguous()
+        bags = rows[:terms], bounds[: copies * size + 1]
+        product = torch.embedding_bag(table, *bags, False, _SUM, False, weights[:terms], True)[0]
         return product.view(*before, size, *after).detach()  # or autograd would forbid changing it in place
 
     @staticmethod

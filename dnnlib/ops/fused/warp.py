@@ -64,11 +64,9 @@ def _tables(
 ) -> tuple[Tensor, Tensor]:
     """Each result's source indices and weights, both [terms, results]. Spare terms have weight 0."""
     matrix = resampling_matrix(*resampling)
-    results, sources = matrix.places[[2, 1] if transposed else [1, 2]]
-    order = results.argsort(kind="stable")
-    results, sources, values = results[order], sources[order], matrix.values[order]
+    results, sources, values = matrix.by_result(transposed)
     terms = np.arange(len(results)) - results.searchsorted(results)
-    shape = terms.max() + 1, matrix.shape[2 if transposed else 1]
+    shape = terms.max() + 1, matrix.shape[transposed]
     indices, weights = np.zeros(shape, np.int32), np.zeros(shape)
     indices[terms, results], weights[terms, results] = sources, values
     return torch.from_numpy(indices).to(device), torch.from_numpy(weights).to(device, dtype)
