@@ -30,7 +30,7 @@ def test_it_times_whole_cycles_of_any_flags():
 def test_it_adds_augmentation_only_where_a_recipe_has_it(cfg):
     request = make_request(workload_options("custom", {"cfg": cfg}))
     settings = request.settings(recipe_class(load_preset(cfg).recipe).config_class)
-    assert settings == ({} if cfg in ("ddpm", "classifier") else {"augment.mode": "fixed", "augment.p": 0.3})
+    assert settings == ({} if cfg in ("ddpm", "classifier", "prints") else {"augment.mode": "fixed", "augment.p": 0.3})
 
 
 def test_flops_agree_with_a_count_by_hand(tiny_zip):

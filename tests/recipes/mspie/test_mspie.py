@@ -100,7 +100,8 @@ def test_all_phases_of_a_step_work_at_its_size():
     for step in range(12):
         side = recipe.sizes.at_step(0, step).width
         Gmain, Greg, Dmain, Dreg = recipe.phases(Progress(step))
-        assert {phase.loss.__self__.G.shape.width for phase in (Gmain, Dmain, Dreg)} == {side}
+        objectives = Gmain.loss.__self__, Dmain.loss.__self__, Dreg.loss.args[0]
+        assert {objective.G.shape.width for objective in objectives} == {side}
         assert Greg.draw(Draws((0,), 1))["direction"].shape == (1, side, side)
         assert {phase.prepare(reals)["real"].shape[2:] for phase in (Dmain, Dreg)} == {(side, side)}
 

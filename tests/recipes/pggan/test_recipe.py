@@ -87,7 +87,8 @@ def test_the_reals_that_d_sees_are_faded():
     recipe, reals = narrow("pggan", SMALL), normal(2, 4, 16, 24)
     seen = []
     recipe.D.register_forward_pre_hook(lambda _D, arguments: seen.append(arguments[0]))
-    inputs = {"z": normal(2, 6), "real": reals, "real_labels": LABELS, "blend": weight([0.5, 0.5]), "fade": weight(0)}
+    inputs = {"z": normal(2, 6), "real": reals, "real_labels": LABELS, "fade": weight(0)}
+    inputs["penalty/gradient/blend"] = weight([0.5, 0.5]).view(2, 1, 1, 1)
     Dmain = recipe.phases(at(1800))[0]
     Dmain.loss(Dmain.prepare(inputs))
     torch.testing.assert_close(seen[1], F.interpolate(F.avg_pool2d(reals, 2), scale_factor=2))

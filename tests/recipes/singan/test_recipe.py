@@ -92,7 +92,7 @@ def test_the_losses_are_the_papers():
     base = F.interpolate(coarse, G.sizes[1], mode="bicubic")
     fakes = base + G.scale1.stack(F.pad(base + G.scale1.noise_weight * noise.reshape(base.shape), [5] * 4)).tanh()
 
-    blend = drawn["blend"].view(2, 1, 1, 1)
+    blend = drawn["penalty/gradient/blend"]
     between = (1 - blend) * level.real + blend * fakes
     penalty = (torch.autograd.grad(D(between).sum(), between)[0].norm(dim=1) - 1).square().mean()
     expected = D(fakes).mean() - D(level.real).mean() + 0.1 * penalty

@@ -70,7 +70,8 @@ def test_two_real_steps_and_a_picture(tmp_path, size, channels, options):
     assert state_of(folder).health.skipped == 0
     assert Image.open(folder / "fakes_init.png").size == (2 * size[0], 2 * size[1])
 
-    assert cli("generate", f"--network={folder}", "--seeds=3", "--class=1", f"--outdir={tmp_path}").exit_code == 0
+    label = ["--class=1"] if options.get("cond") else []
+    assert cli("generate", f"--network={folder}", "--seeds=3", *label, f"--outdir={tmp_path}").exit_code == 0
     picture = np.atleast_3d(Image.open(tmp_path / "seed0003.png"))
     assert picture.shape[:2] == size[::-1]
     assert picture.std() > 1
