@@ -29,7 +29,7 @@ def rate_flags(run: RunView) -> str:
 
 
 def mirroring(run: RunView) -> str:
-    return "" if run.options.get("settings.data.mirror") else ", use --mirror=1"
+    return "" if run.options.get("settings.data.mirror") else ", use --mirror=1 (if left and right do not matter)"
 
 
 def _has_stylegan2_loss(run: RunView) -> bool:
