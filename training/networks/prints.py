@@ -109,6 +109,7 @@ class PrintsGenerator(QuickGenerator):
     mapping: CodeMapping
     synthesis: PrintsSynthesis
     synthesis_class = PrintsSynthesis
+    extends = False  # its layout reaches the edges, so repeated edges would show rows of petals or other parts
 
     def __init__(self, config: PrintsGeneratorConfig, shape: DataShape, low_dtype: torch.dtype | None = None) -> None:
         if config.z_dim < config.code_dim + config.clusters:

@@ -76,9 +76,8 @@ def test_a_larger_and_wider_run_starts_with_the_pictures_of_its_source(tmp_path)
     torch.testing.assert_close(large, fir.double(small), atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize("fit", ["extend", "crop"])
-def test_a_wide_canvas_is_filled(trained, tmp_path, fit):
-    flags = ["--seeds=0", "--class=1", "--size=96x40", f"--fit={fit}", f"--outdir={tmp_path / 'out'}"]
+def test_a_wide_canvas_is_filled(trained, tmp_path):
+    flags = ["--seeds=0", "--class=1", "--size=96x40", f"--outdir={tmp_path / 'out'}"]
     result = cli("generate", f"--network={trained('prints')}", *flags)
     assert result.exit_code == 0, result.output
     assert Image.open(tmp_path / "out" / "seed0000.png").size == (96, 40)
