@@ -45,7 +45,7 @@ def _check_canvas(G: Sampler, size: tuple[int, int] | None, fit: Fit | None) -> 
         reason = "This network draws at any --size" if size else "No --size was given"
         raise SteadyGANError(f"{reason}, so --fit does not apply. Leave it out.")
     if fit == "extend" and not G.extends:
-        raise SteadyGANError("This network cannot extend its canvas, as StyleGAN2 can. Leave out --fit to crop.")
+        raise SteadyGANError("This network cannot extend its canvas. Leave out --fit to crop.")
     if size and max(size) > LARGEST_SIDE and not draws_any_size:
         raise SteadyGANError(f"--size is at most {LARGEST_SIDE:,} pixels a side for this network, not {max(size):,}.")
     if size and size[0] * size[1] > MOST_PIXELS:
