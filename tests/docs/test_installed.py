@@ -53,7 +53,7 @@ def as_wheel(repository):
 
 
 def as_git_address(repository):
-    return f"git+{repository.as_uri()}"
+    return repository.as_uri().replace("file://", "git+file://localhost")  # older pips refuse it without a host
 
 
 def install(address, folder):
