@@ -3,10 +3,11 @@ import torch
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.ops import fir
+from tests.recipes.cases import case_of
 from tests.recipes.stylegan2.nvidia_files import dumps, open_reference
 from tests.support import REFERENCE, as_flags, cli, make_zip, run, run_tiny, state_of, tensors_of
 from training.engine.model import SavedModel
-from training.inference.load import load_generator, read_network
+from training.inference.load import generator_of, load_generator, read_network
 from training.networks.stylegan2.generator import Synthesis
 from training.runs.launch import make_plan
 from training.runs.request import make_request
@@ -82,6 +83,24 @@ def test_a_larger_and_wider_generator_starts_with_the_pictures_of_its_source(
     while expected.shape[-1] < side:
         expected = fir.double(expected)
     torch.testing.assert_close(Synthesis.forward(after.synthesis, after.map(z)), expected, atol=1e-4, rtol=0)
+
+
+def test_a_larger_and_wider_prints_starts_with_the_pictures_of_its_source(tmp_path):
+    def options(side, **more):
+        data = make_zip(tmp_path / f"{side}.zip", count=8, size=(side, side))
+        return case_of("prints").flags({"data": data}, tmp_path, precision="fp32", kimg=0.008, **more)
+
+    source = run(**options(32))
+    model, flags = read_network(source)[1].model, options(64, init_from=source, cbase=128, cmax=12)
+    recipe = make_plan(make_request(flags)).build_recipe(torch.device("cpu"))
+    recipe.initialise()
+    values = start_values(recipe, recipe.shape, model)[0]
+    recipe.modules.load_state_dict({name: value for name, value in values.items() if value is not None}, strict=False)
+    before, after = generator_of(model, torch.device("cpu")), recipe.G_ema
+    w = torch.randn(2, 1, before.w_dim, generator=torch.Generator().manual_seed(0))
+    small, large = (G.synthesis.small(w.expand(-1, G.num_ws, -1)) for G in (before, after))
+    assert len(after.synthesis.blocks[0].const) > len(before.synthesis.blocks[0].const)
+    torch.testing.assert_close(large, fir.double(small), atol=1e-4, rtol=0)
 
 
 def test_resuming_a_pickle_transfers_and_says_so(tmp_path):
