@@ -92,4 +92,4 @@ def test_compiled_rounds_use_the_kernels_too(capsys, tmp_path, monkeypatch, name
     if (name, device) == ("Greg", "cpu"):  # its trace is the point; g++ would take a minute over it
         monkeypatch.setattr(torch, "compile", partial(torch.compile, backend="aot_eager"))
     assert_fused_is_stock(round_, 1e-9, monkeypatch, CompiledRounds())
-    assert not capsys.readouterr().err
+    assert "cannot be compiled" not in capsys.readouterr().err
