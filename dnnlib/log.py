@@ -23,7 +23,8 @@ class Message(NamedTuple):
 
 
 def warn(text: str, *, public: bool = False) -> None:
-    LOGGER.warning(text, extra={"public": public})
+    # A name that is not valid Unicode must not break a handler that writes UTF-8.
+    LOGGER.warning(text.encode(errors="backslashreplace").decode(), extra={"public": public})
 
 
 @contextlib.contextmanager

@@ -150,7 +150,7 @@ def test_steps_lost_to_a_kill_are_counted(tmp_path, gpus):
     ledger = read_ledger(folder)
     assert state_of(folder).progress.step == ledger.steps - lost < 300
     assert 9.9 < epsilon_spent(ledger) <= 10
-    assert "at the end of the privacy budget" in (folder / "log.txt").read_text()
+    assert "at the end of its budget" in (folder / "log.txt").read_text()
 
 
 @pytest.mark.parametrize(
