@@ -13,7 +13,7 @@ from tests.inference.networks import CONDITIONAL_PICKLE, SHAPES, levels_apart, n
 from tests.metrics.standin import EVERY_KIND, load_standin
 from tests.pretend.device import pretend
 from tests.pretend.setups import BF16, MPS, on_each
-from tests.support import make_zip, read_lines, run_tiny, state_of, tensors_of
+from tests.support import cli, make_zip, read_lines, run_tiny, state_of, tensors_of
 from training.data.shape import DataShape
 from training.inference.edit.spec import Edit, PictureSpec
 from training.inference.edit.work import KeyframeSpec, TimelineSpec
@@ -223,7 +223,9 @@ def test_the_benchmark(setup, monkeypatch):
     monkeypatch.setattr("training.runs.benchmark._TIMED_CONVOLUTIONS", 1)
     flags = ["--resolution=8", "--cbase=32", "--cmax=8", "--batch=4", "--map-depth=2", "--seconds=0", "--json"]
     with setup.working():
-        result = json.loads(succeed("benchmark", *flags, "--workers=0"))
+        finished = cli("benchmark", *flags, "--workers=0")
+    assert finished.exit_code == 0, finished.output
+    result = json.loads(finished.stdout)  # warnings go to stderr
     assert result["device"].startswith(setup.kind) and result["precision"] == setup.precision
     assert list(result["phase_ms"]) == ["Gmain", "Greg", "Dmain", "Dreg"]
     assert result["sec_per_kimg"] > 0 and result["gflops"] > 0

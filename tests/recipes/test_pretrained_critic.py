@@ -9,7 +9,8 @@ from training.engine.folder import snapshots_in
 
 pytest.importorskip("timm")
 CRITIC = {"critic.backbone": "test_resnet", "critic.backbone_weights": "random"}
-GANS = [case for case in all_cases() if case.cfg not in ("ddpm", "classifier", "lsgan", "sngan", "fastgan_lite")]
+LEFT_OUT = ("ddpm", "classifier", "lsgan", "sngan", "fastgan_lite", "prints")  # the last always has such a critic
+GANS = [case for case in all_cases() if case.cfg not in LEFT_OUT]
 
 
 @pytest.mark.slow
