@@ -14,6 +14,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 from steadygan.cli import main
+from tests import forked
 from training.inference.load import read_network
 from training.runs.launch import train
 from training.runs.request import make_request
@@ -80,9 +81,11 @@ def cli(*arguments):
     return CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
 
 
-def start(options, script=ROOT / "train.py", launcher=(), **popen):
+def start(options, script=ROOT / "train.py", launcher=(), fresh=False, **options_of_popen):
+    """A real trainer. It forks from a process that has imported everything, unless it must be `fresh`."""
     command = [sys.executable, *launcher, str(script), *as_flags(options)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **popen)
+    popen = subprocess.Popen if launcher or fresh else forked.Popen
+    return popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options_of_popen)
 
 
 def tensors_of(run_or_file):

@@ -73,6 +73,6 @@ def test_a_compiled_run_reaches_the_eager_weights(tiny_zip, tmp_path):
 def test_without_a_compiler_it_says_so_and_runs_eagerly(tiny_zip, tmp_path, monkeypatch):
     monkeypatch.setenv("CXX", str(tmp_path / "no-compiler"))
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache"))
-    output, _ = start(tiny_options(tiny_zip, tmp_path / "a", 2, compile=True)).communicate()
+    output, _ = start(tiny_options(tiny_zip, tmp_path / "a", 2, compile=True), fresh=True).communicate()
     assert "--compile found no working compiler" in output
     assert_identical(next((tmp_path / "a").iterdir()), run_tiny(tiny_zip, tmp_path / "b", 2))
