@@ -21,7 +21,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-PRELOADED = "steadygan.cli", "training.runs.launch", "training.runs.sweep", "training.metrics.afterwards"
+PRELOADED = "steadygan.cli", "training.runs.timed", "training.runs.sweep", "training.metrics.afterwards"
 PIPE, STDOUT, DEVNULL = subprocess.PIPE, subprocess.STDOUT, subprocess.DEVNULL
 
 

@@ -55,9 +55,22 @@ def make_zip(path, count=50, size=(16, 16), channels=3, classes=3, seed=0, label
     return path
 
 
+def settings_over(usual, own, options):
+    """A test's `own` settings over the `usual` ones, less those that `train` would refuse as having no effect."""
+    lacks_ada = options.get("aug") not in (None, "ada") or options.get("dp_epsilon")
+    is_idle = {
+        "augment.start_p": lacks_ada,
+        "augment.speed_kimg": lacks_ada,
+        "augment.p": options.get("aug") in ("ada", "diffaugment", "noaug"),
+        "growth.batches": options.get("batch"),
+        "pace.patience": own.get("pace.accuracy") == 0,
+    }
+    return {key: value for key, value in usual.items() if not is_idle.get(key)} | own
+
+
 def tiny_options(data, outdir, steps=None, **options):
     options = TINY | {"data": data, "outdir": outdir} | options
-    options["set"] = TINY_SETTINGS | options.get("set", {})
+    options["set"] = settings_over(TINY_SETTINGS, options.get("set", {}), options)
     return options if steps is None else options | {"kimg": steps * options["batch"] / 1000}
 
 
