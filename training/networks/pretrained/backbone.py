@@ -1,6 +1,8 @@
 """The frozen timm network whose features D judges."""
 
 import contextlib
+import copy
+import itertools
 import logging
 import math
 from collections.abc import Mapping
@@ -12,13 +14,15 @@ from torch import Tensor, nn
 
 from dnnlib.download import local_file
 from dnnlib.errors import SteadyGANError, import_extra
-from dnnlib.ops.modes import channels_last, widened
+from dnnlib.ops.modes import channels_last, is_eager_cpu, widened
 from dnnlib.randomness import generator
 from training.networks.layers import contiguous_on_mps
 
 PRETRAINED, RANDOM, TRANSFERRED = "pretrained", "random", "init-from"
 STRIDES = (4, 8, 16, 32)
 _EXAMPLES = "such as tf_efficientnet_lite0 or resnet18.a1_in1k"
+# In these, a batch norm that is declared just after a convolution is that convolution's only reader.
+_FOLDABLE = ("MobileNetV3Features", "EfficientNetFeatures")
 
 
 class Backbone(nn.Module):
@@ -26,6 +30,7 @@ class Backbone(nn.Module):
 
     mean: Tensor
     std: Tensor
+    _twin: nn.Module
 
     def __init__(self, name: str, section: str = "discriminator") -> None:
         """`section` holds its settings, for messages."""
@@ -52,6 +57,7 @@ class Backbone(nn.Module):
         # Its own normalisation, restated for pictures in −1 … 1.
         self.register_buffer("mean", torch.tensor(model.pretrained_cfg["mean"]).view(-1, 1, 1) * 2 - 1)
         self.register_buffer("std", torch.tensor(model.pretrained_cfg["std"]).view(-1, 1, 1) * 2)
+        self._versions: list[tuple[int, int]] = []
         self.eval()
 
     def train(self, mode: bool = True) -> Self:
@@ -59,11 +65,19 @@ class Backbone(nn.Module):
 
     def forward(self, images: Tensor, dtype: torch.dtype) -> list[Tensor]:
         """Grey or RGB pictures to one map of type `dtype` for each stride."""
-        x = channels_last(widened(((images - self.mean) / self.std).to(dtype)))
+        x = channels_last(widened(torch.addcmul(-self.mean / self.std, images, 1 / self.std).to(dtype)))
         is_low = x.dtype.itemsize == 2 and not x.is_meta
         with torch.autocast(x.device.type, x.dtype) if is_low else contextlib.nullcontext():
-            maps = self.model(contiguous_on_mps(x).to(images.dtype))
+            model = self._folded() if is_eager_cpu(x) and not is_low else self.model
+            maps = model(contiguous_on_mps(x).to(images.dtype))
         return [maps[tap].to(dtype) for tap in self.taps]
+
+    def _folded(self) -> nn.Module:
+        """It is made again whenever the weights have changed, and is no part of a snapshot."""
+        versions = [(id(each), each._version) for each in (*self.model.parameters(), *self.model.buffers())]
+        if versions != self._versions:
+            self._versions, self.__dict__["_twin"] = versions, _with_norms_folded(self.model)
+        return self._twin
 
     @torch.no_grad()
     def load(self, weights: str, seed: int) -> None:
@@ -114,6 +128,21 @@ class Backbone(nn.Module):
                     f"{source} does not hold the weights of {self.name}: it has no {name} of shape "
                     f"{list(live.shape)}. Name the file's network with --set={self.section}.backbone=NAME."
                 )
+
+
+@torch.no_grad()
+def _with_norms_folded(model: nn.Module) -> nn.Module:
+    """A copy whose batch norms are part of its convolutions, which saves a pass over every map, each way."""
+    if type(model).__name__ not in _FOLDABLE:
+        return model
+    twin = copy.deepcopy(model).requires_grad_(False)
+    for parent in list(twin.modules()):
+        for (_, conv), (name, norm) in itertools.pairwise(list(parent.named_children())):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                fused = nn.utils.fuse_conv_bn_eval(conv, norm)
+                conv.weight, conv.bias = fused.weight, fused.bias
+                parent.add_module(name, getattr(norm, "act", nn.Identity()))  # timm's norms hold their activation
+    return twin
 
 
 def _create(name: str, section: str, pretrained: bool) -> Any:
