@@ -112,11 +112,11 @@ class Conv(Layer):
 
     def forward(self, x: Tensor) -> Tensor:
         weight, bias = self._cast(x.dtype)
-        unused = any((side + 2 * self.padding - weight.shape[2]) % self.stride for side in x.shape[2:])
-        if self.groups == 1 and not unused:
-            return conv2d(x, weight, bias, self.stride, self.padding)
-        y = F.conv2d(widened(x), widened(weight), _widened(bias), self.stride, self.padding, 1, self.groups)
-        return y.to(x.dtype)
+        padding = self.padding
+        below, right = ((side + 2 * padding - weight.shape[2]) % self.stride for side in x.shape[2:])
+        if below or right:  # the stride leaves these rows and columns unread, and `conv2d` takes none such
+            x, padding = F.pad(x, (padding, padding - right, padding, padding - below)), 0
+        return conv2d(x, weight, bias, self.stride, padding, self.groups)
 
 
 class ConvTranspose(Layer):
