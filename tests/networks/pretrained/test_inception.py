@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from dnnlib.errors import SteadyGANError
-from training.metrics.fakes import to_images
+from training.inference.sampling import to_images
 from training.networks.pretrained import inception
 
 fidelity = pytest.importorskip("torch_fidelity.feature_extractor_inceptionv3")
@@ -45,7 +45,7 @@ def test_features_and_logits_are_torch_fidelity_s(random_weights, monkeypatch):
     pixels = torch.randint(256, (2, 16, 24, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
     theirs = Extractor("theirs", ["2048", "logits_unbiased"], str(random_weights))
     features, logits = theirs(pixels.permute(0, 3, 1, 2))
-    found = network.module(to_images(pixels, torch.device("cpu")))
+    found = network.module(to_images(pixels.numpy(), torch.device("cpu")))
     assert not torch.allclose(features[0], features[1], rtol=1e-3)
     torch.testing.assert_close(found, features)
     torch.testing.assert_close(found @ network.classifier.T, logits)
