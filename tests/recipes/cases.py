@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import make_zip
+from tests.support import make_zip, settings_over
 
 # They stand for all in `make test`: one with styles, one with batch norm and an average, and one that translates.
 REPRESENTATIVE = ("auto", "dcgan", "pix2pix")
@@ -32,7 +32,7 @@ class Case:
         for module in self.needs:
             pytest.importorskip(module)
         given = {"cfg": self.cfg, "device": "cpu", "outdir": outdir} | data | self.options | options
-        return given | {"set": self.options.get("set", {}) | options.get("set", {})}
+        return given | {"set": settings_over(self.options.get("set", {}), options.get("set", {}), given)}
 
 
 def all_cases():

@@ -122,7 +122,8 @@ def test_any_gan_takes_an_augmentation_a_paired_loss_a_critic_and_penalties(case
     parts = "critics={'patch': PatchCritic}, penalties=[LeCam(0.3), R2(0.5, 2)]"
     flags["cfg"] = written(tmp_path, f"'mine', {case.cfg!r}, loss={loss}, {parts}")
     whole = run(**flags, batch_gpu=1024)
-    assert largest_difference_of_G(whole, run(**flags | {"aug": "noaug"}, batch_gpu=1024)) > 1e-6
+    plain = flags | case.flags(data, tmp_path, aug="noaug", cfg=flags["cfg"], batch_gpu=1024)
+    assert largest_difference_of_G(whole, run(**plain)) > 1e-6
     first, *_, last = map(tensors_of, snapshots_in(whole))
     moving = [key for key in first if key.startswith("critic_") or re.fullmatch(r"augment\w*\.p", key)]
     assert moving and (aug == "ada") <= any(key.startswith("augment_patch") for key in moving)
