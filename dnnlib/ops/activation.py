@@ -122,7 +122,7 @@ def _fused(
     """By Triton's kernels, or else by the CPU's compiled ones, which neither filter nor change the type."""
     if wants_fused_kernels():
         return fused.activate(operands, clamp, dtype, blur=blur, residual=residual)
-    from dnnlib.ops.cpu import activation as passes  # loads LLVM
+    from dnnlib.ops.cpu import activation as passes
 
     if blur == "before":
         operands = operands._replace(x=fir.blur(operands.x, padding=1, gain=4))

@@ -111,7 +111,7 @@ def _suits_winograd(x: Tensor, weight: Tensor, geometry: Geometry) -> bool:
 
 
 def _sweep(x: Tensor, weight: Tensor, geometry: Geometry, convolves: bool, partner: Tensor | None) -> tuple[Any, Any]:
-    from dnnlib.ops.cpu import winograd  # loads LLVM
+    from dnnlib.ops.cpu import winograd
 
     return winograd.sweep(x, weight, *geometry[:3], convolves, partner)
 

@@ -106,7 +106,7 @@ class _Filter(torch.autograd.Function):
             ctx.adjoint = (stride, padding, not transposed, gain)
         wide = _widened(x, transposed)
         if programs.suits(wide):
-            from dnnlib.ops.cpu import tiles  # loads LLVM
+            from dnnlib.ops.cpu import tiles
 
             taps = tuple(tap * gain**0.5 / sum(TAPS) for tap in TAPS)
             return tiles.fir(channels_last(wide), taps, stride, padding, transposed).to(x.dtype)

@@ -6,6 +6,7 @@ constants of the compiled code. Its keyword parameters are what each call passes
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -110,9 +111,9 @@ class Variable:
 class Code:
     """One function that is being written. Its vectors hold `width` floats, in as many registers as that takes."""
 
-    def __init__(self, name: str, signature: Any, dtype: torch.dtype = torch.float32, width: int = 1) -> None:
+    def __init__(self, signature: Any, dtype: torch.dtype = torch.float32, width: int = 1) -> None:
         self.module, self.width = ir.Module(), width
-        self.function = ir.Function(self.module, signature, name)
+        self.function = ir.Function(self.module, signature, "kernel")
         self.builder = ir.IRBuilder(self.function.append_basic_block())
         self.scalar = ir.DoubleType() if dtype == torch.float64 else ir.FloatType()
         self.vector, self.suffix = ir.VectorType(self.scalar, width), f"v{width}f{8 * dtype.itemsize}"
@@ -171,8 +172,8 @@ def kernel(write: Callable[..., None]) -> Callable[..., Kernel]:
     """The result takes a dtype, a vector's width and the constants. It compiles once for each choice of them."""
     passed = [p for p in inspect.signature(write).parameters.values() if p.kind == p.KEYWORD_ONLY]
 
-    def instructions(dtype: torch.dtype, width: int, constants: tuple[Any, ...], name: str) -> str:
-        code, arguments = Code(name, _KERNEL, dtype, width), {}
+    def instructions(dtype: torch.dtype, width: int, constants: tuple[Any, ...]) -> str:
+        code, arguments = Code(_KERNEL, dtype, width), {}
         for index, parameter in enumerate(passed):
             word = code.word(code.function.args[0], index)
             arguments[parameter.name] = code.pointer(word) if parameter.annotation is Pointer else word
@@ -194,8 +195,9 @@ def runner() -> int:
     return function_address("runner", _write_runner)
 
 
-def _write_runner(name: str) -> str:
-    code = Code(name, ir.FunctionType(ir.VoidType(), [INTEGER, INTEGER, POINTER]))
+def _write_runner() -> str:
+    code = Code(ir.FunctionType(ir.VoidType(), [INTEGER, INTEGER, POINTER]))
+    code.function.calling_convention = "win64cc" if sys.platform == "win32" else ""  # PyTorch calls this one
     builder, (begin, end, context) = code.builder, code.function.args
     table, calls, buffers = (
         code.word(context, 0),

@@ -1,12 +1,15 @@
 """The CPU's compiled kernels against stock ops: values, and first and second derivatives."""
 
 import ctypes
+import os
+import sys
 from types import SimpleNamespace
 
 import pytest
 import torch
 import torch.nn.functional as F
 
+from dnnlib.errors import SteadyGANError
 from dnnlib.ops import activation, conv, fir
 from dnnlib.ops.cpu import programs
 from dnnlib.ops.fused import activation as fused
@@ -150,16 +153,14 @@ def test_a_whole_phase_of_stylegan2(ran, tmp_path, name):
 def test_machine_code_is_kept_and_compiled_again_if_it_is_damaged_or_cannot_be_kept(tmp_path, monkeypatch):
     from dnnlib.ops.cpu import machine_code
 
-    written, compiler, alive = [], machine_code._compiler.__wrapped__, []
+    written = []
 
-    def write(name):
-        written.append(name)
-        return f"define i32 @{name}() {{ ret i32 42 }}"
+    def write():
+        written.append(None)
+        return "define double @kernel() { ret double 4.2 }"  # which it reads from a constant
 
     def compilations_after_a_new_process():
-        alive.append(compiler())
-        monkeypatch.setattr(machine_code, "_compiler", lambda: alive[-1])
-        assert ctypes.CFUNCTYPE(ctypes.c_int)(machine_code.function_address("test", write))() == 42
+        assert ctypes.CFUNCTYPE(ctypes.c_double)(machine_code.function_address("test", write))() == 4.2
         return len(written)
 
     monkeypatch.setenv("STEADYGAN_CACHE", str(tmp_path))
@@ -169,3 +170,15 @@ def test_machine_code_is_kept_and_compiled_again_if_it_is_damaged_or_cannot_be_k
     assert [compilations_after_a_new_process() for _ in range(2)] == [2, 2]
     monkeypatch.setenv("STEADYGAN_CACHE", str(path))  # a file, so nothing can be written under it
     assert [compilations_after_a_new_process() for _ in range(2)] == [3, 4]
+
+
+def test_llvm_stays_out_of_this_process_and_its_own_ends_when_it_is_idle(monkeypatch):
+    from dnnlib.ops.cpu import machine_code
+
+    monkeypatch.setattr(machine_code, "IDLE_SECONDS", 0.5)
+    machine_code.function_address("idle", lambda: "define void @kernel() { ret void }")
+    compiler, timer = machine_code._compilers[os.getpid()]
+    timer.join()
+    assert compiler.returncode is not None and "llvmlite.binding" not in sys.modules
+    with pytest.raises(SteadyGANError, match="did not compile"):
+        machine_code.function_address("wrong", lambda: "no instructions")
