@@ -165,6 +165,7 @@ class Generative(Recipe):
     config_class: ClassVar[type[RunConfig]] = AveragedConfig
     plugin: ClassVar[Plugin] = Plugin("none")
     can_grow = False  # whether --init-from can start a larger or wider G that draws what its source drew
+    suits_fp16 = True  # if not, --precision=auto takes fp32 on the cards that lack bf16
     fixed_phases: Sequence[Phase]  # for a recipe without stages or schedules
     G: Any
     G_ema: Any

@@ -114,6 +114,7 @@ def leads(logits: Inputs) -> Inputs:
 class R3GAN(GAN):
     config_class = R3GANConfig
     has_fused_ops = keeps_ada_state = True
+    suits_fp16 = False
 
     def __init__(self, config: R3GANConfig, shape: DataShape, placement: Placement) -> None:
         super().__init__(config, shape, placement)

@@ -25,6 +25,8 @@ from training.recipes.base import PerSampleGANConfig, check_doubles_to, with_inp
 from training.recipes.gan import Critic
 from training.recipes.stylegan import R1Config, StyleGAN
 
+LONGEST_FADE = 0.2  # by default, as a share of --kimg
+
 
 @dataclass(frozen=True)
 class BlurConfig:
@@ -67,7 +69,7 @@ class StyleGAN3(StyleGAN):
         return {
             "loss.gamma": shape.width * shape.height / (1024 * batch),
             "ema.half_life_kimg": 10 * batch / 32,
-            "blur.fade_kimg": 200 * batch / 32,
+            "blur.fade_kimg": max(min(200 * batch / 32, LONGEST_FADE * config.training.kimg), 0.001),
         }
 
     def phases(self, progress: Progress) -> Sequence[Phase]:

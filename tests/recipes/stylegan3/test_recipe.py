@@ -49,8 +49,15 @@ def test_nvidias_defaults(tmp_path):
     assert sigmas == [10, 7.5, 0]
 
 
+@pytest.mark.parametrize("cfg", ["stylegan3-r", "stylegan3-t"])
+def test_the_blur_ends_early_in_a_short_run(tmp_path, cfg):
+    recipe = planned(tmp_path, cfg, kimg=100, set={"blur.sigma": 10}).build_recipe(torch.device("meta"))
+    assert [recipe.progress_stats(Progress(images=n))["Progress/blur_sigma"] for n in (10_000, 20_000)] == [5, 0]
+    assert not recipe.caveats()
+
+
 def test_the_blur_keeps_one_shape_until_it_ends(tmp_path):
-    recipe = planned(tmp_path, "stylegan3-r", kimg=100).build_recipe(torch.device("meta"))
+    recipe = planned(tmp_path, "stylegan3-r", kimg=100, set={"blur.fade_kimg": 200}).build_recipe(torch.device("meta"))
     for index in range(3):
         early, late, over = (recipe.phases(Progress(images=n))[index].draw(Draws((), 2)) for n in (0, 190_000, 195_000))
         assert early["blur"].shape == late["blur"].shape == (2, 61) and "blur" not in over
