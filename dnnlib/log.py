@@ -37,10 +37,6 @@ def warning_instead(text: str, *, public: bool = False) -> Iterator[None]:
         warn(text.format(cause.rstrip(".")), public=public)
 
 
-def message_of(record: logging.LogRecord) -> Message:
-    return Message(record.getMessage(), getattr(record, "public", False))
-
-
 def write_line(text: str, stream: TextIO | None) -> None:
     """Above any progress bar. The reader may be gone, as a `tee` is after Ctrl-C, and a run must not die of that."""
     if stream is None or stream.closed:
@@ -55,27 +51,13 @@ def write_line(text: str, stream: TextIO | None) -> None:
                 os.dup2(nowhere.fileno(), stream.fileno())
 
 
-class Listener(logging.Handler):
-    def __init__(self, hear: Callable[[Message], None]) -> None:
-        super().__init__()
-        self._hear = hear
-
+class _Terminal(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        self._hear(message_of(record))
+        write_line(PREFIX + record.getMessage(), sys.stderr)
 
 
-LOGGER.addHandler(Listener(lambda message: write_line(PREFIX + message.text, sys.stderr)))
+LOGGER.addHandler(_Terminal())
 LOGGER.propagate = False  # or a notebook, whose root logger prints, would show each warning twice
-
-
-@contextlib.contextmanager
-def listening(hear: Callable[[Message], None]) -> Iterator[None]:
-    listener = Listener(hear)
-    LOGGER.addHandler(listener)
-    try:
-        yield
-    finally:
-        LOGGER.removeHandler(listener)
 
 
 @contextlib.contextmanager
@@ -83,13 +65,23 @@ def only(wanted: Callable[[Message], bool]) -> Iterator[None]:
     """Inside, other warnings go nowhere."""
 
     def passes(record: logging.LogRecord) -> bool:
-        return wanted(message_of(record))
+        return wanted(Message(record.getMessage(), getattr(record, "public", False)))
 
     LOGGER.filters.insert(0, passes)  # the innermost decides first
     try:
         yield
     finally:
         LOGGER.removeFilter(passes)
+
+
+def listening(hear: Callable[[Message], object]) -> contextlib.AbstractContextManager[None]:
+    """Inside, warnings also go to `hear`."""
+
+    def passes(message: Message) -> bool:
+        hear(message)
+        return True
+
+    return only(passes)
 
 
 def silenced() -> contextlib.AbstractContextManager[None]:

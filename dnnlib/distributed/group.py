@@ -24,9 +24,9 @@ _SAVE_SECONDS = 30  # for a save that is under way when another process is lost
 class ProcessGroup:
     """Control messages always travel over gloo; gradients on a GPU over NCCL, where PyTorch has it."""
 
-    def __init__(self) -> None:
+    def __init__(self, stop: StopFlag | None = None) -> None:
         self.rank, self.size, self.local_rank, self.local_size = 0, 1, 0, 1
-        self.stop = StopFlag()  # the launcher puts in the one that signals reach
+        self.stop = stop or StopFlag()  # the launcher puts in the one that signals reach
 
     @property
     def is_main(self) -> bool:
@@ -39,7 +39,7 @@ class ProcessGroup:
         """In place."""
 
     def largest(self, values: Sequence[int]) -> list[int]:
-        return list(values)
+        return [max(each) for each in zip(*self.gather(values), strict=True)]
 
     def gather(self, value: T) -> list[T]:
         """Every process's value, in rank order, on every process."""
@@ -54,8 +54,13 @@ class ProcessGroup:
 
     def raise_together(self, failure: Exception | None) -> None:
         """If any process has a failure, all raise."""
+        causes = self.gather(failure and (isinstance(failure, StoppedError), str(failure)))
         if failure:
             raise failure
+        for rank, cause in enumerate(causes):
+            if cause:
+                is_stop, text = cause
+                raise StoppedError(text) if is_stop else PeerError(f"Process {rank} failed: {text}")
 
     def patient(self) -> contextlib.AbstractContextManager[None]:
         """All enter this together. Inside, slow work never trips the timeout; a frozen process still does."""
@@ -103,12 +108,6 @@ class _JoinedGroup(ProcessGroup):
         with self._watching_peers():
             dist.all_reduce(tensor, group=self._gradients if tensor.is_cuda else self._control)
 
-    def largest(self, values: Sequence[int]) -> list[int]:
-        tensor = torch.tensor(values)
-        with self._watching_peers():
-            dist.all_reduce(tensor, dist.ReduceOp.MAX, group=self._control)
-        return tensor.tolist()
-
     def gather(self, value: T) -> list[T]:
         values = [value] * self.size
         with self._watching_peers():
@@ -127,15 +126,6 @@ class _JoinedGroup(ProcessGroup):
             with self._watching_peers():
                 dist.broadcast(on_host, src=0, group=self._control)
             tensor.detach().copy_(on_host)
-
-    def raise_together(self, failure: Exception | None) -> None:
-        causes = self.gather(failure and (isinstance(failure, StoppedError), str(failure)))
-        if failure:
-            raise failure
-        for rank, cause in enumerate(causes):
-            if cause:
-                is_stop, text = cause
-                raise StoppedError(text) if is_stop else PeerError(f"Process {rank} failed: {text}")
 
     @contextlib.contextmanager
     def patient(self) -> Iterator[None]:

@@ -14,7 +14,6 @@ import traceback
 from collections.abc import Callable
 from multiprocessing import resource_tracker
 from multiprocessing.process import BaseProcess
-from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
@@ -51,14 +50,15 @@ def run_processes(
 
     `work` must be picklable. `stop` becomes the group's, and also records a signal that reaches only a child.
     """
+    stop = stop or new_stop_flag()
     if count == 1 and not always_spawn:
-        return _work_in(ProcessGroup(), work, stop)
+        return work(ProcessGroup(stop))
     context = multiprocessing.get_context("spawn")  # neither CUDA nor OpenMP survives a fork
-    pickled = pickle.dumps((work, log.held()))
     threads = max(1, torch.get_num_threads() // count)
     children: list[BaseProcess] = []
     reports = []
     with scratch_folder() as folder, contextlib.ExitStack() as endings:
+        job = pickle.dumps((work, log.held(), threads, folder, multiprocessing.get_start_method(), timeout_seconds))
         if sys.platform != "win32":
             with stop_signals_held():  # or a closed terminal would end it
                 resource_tracker.ensure_running()  # starting it later would release the signals held below
@@ -66,14 +66,13 @@ def run_processes(
         with stop_signals_held():
             for rank in range(count):
                 report, child_end = context.Pipe()
-                setup = (rank, count, threads, folder, multiprocessing.get_start_method(), timeout_seconds)
-                child = context.Process(target=_child, args=(*setup, stop, child_end))
+                child = context.Process(target=_child, args=(rank, count, stop, child_end))
                 child.start()
                 child_end.close()
                 children.append(child)
                 reports.append(report)
                 # As an argument, a large plan would make `start` wait for a child that may never read it.
-                threading.Thread(target=_send, args=(report, pickled), daemon=True).start()
+                threading.Thread(target=_send, args=(report, job), daemon=True).start()
         result = _Supervisor(children, reports, timeout_seconds).result(stop)
         for started in children:
             started.join(10)
@@ -85,12 +84,6 @@ def _end_all(children: list[BaseProcess]) -> None:
         child.kill()
     for child in children:
         child.join()
-
-
-def _work_in(group: ProcessGroup, work: Callable[[ProcessGroup], T], stop: StopFlag | None) -> T:
-    if stop is not None:
-        group.stop = stop
-    return work(group)
 
 
 def _send(pipe: Any, content: bytes) -> None:
@@ -106,13 +99,13 @@ class _Supervisor:
         self._errors: list[Exception] = []
         self._suspended_seconds = [0.0] * len(children)
 
-    def result(self, stop: StopFlag | None) -> Any:
+    def result(self, stop: StopFlag) -> Any:
         self._wait(lambda: bool(self._errors))
         self._wait(lambda: bool(self._causes()), _CAUSE_SECONDS)
         if not self._errors:
             return self._result
         main_hangs = any(isinstance(error, PeerError) and 0 in error.silent for error in self._errors)
-        if stop is not None and stop.has_progress and 0 in self._waiting and not main_hangs:
+        if stop.has_progress and 0 in self._waiting and not main_hangs:
             self._waiting = {0: self._waiting[0]}
             for child in self._children[1:]:
                 child.kill()  # which frees the main process, wherever it waits for them
@@ -162,27 +155,20 @@ def _death_of(child: BaseProcess, rank: int) -> SteadyGANError:
     return SteadyGANError(f"Process {rank} was killed by {name}.{hint}")
 
 
-def _child(
-    rank: int,
-    count: int,
-    threads: int,
-    folder: Path,
-    start_method: str,
-    timeout_seconds: float,
-    stop: StopFlag | None,
-    report: Any,
-) -> None:
+def _child(rank: int, count: int, stop: StopFlag, report: Any) -> None:
     follow_parent(stop)
-    multiprocessing.set_start_method(start_method, force=True)  # for this child's own loader workers
-    torch.set_num_threads(threads)
     if sys.platform in _LOOPBACK:
         os.environ.setdefault("GLOO_SOCKET_IFNAME", _LOOPBACK[sys.platform])
     try:
-        (work, held), store = pickle.loads(report.recv_bytes()), dist.FileStore(str(folder / "store"), count)
+        work, held, threads, folder, start_method, timeout_seconds = pickle.loads(report.recv_bytes())
+        multiprocessing.set_start_method(start_method, force=True)  # for this child's own loader workers
+        torch.set_num_threads(threads)
+        store = dist.FileStore(str(folder / "store"), count)
         gc.freeze()  # all that is loaded stays, so neither collections nor the exit need visit it
         watch = Watch(store, rank, count, lambda error: report.send((None, error)))
         with join(store, watch, rank, count, timeout_seconds) as group, log.holding(held):
-            result = _work_in(group, work, stop)
+            group.stop = stop
+            result = work(group)
     except SteadyGANError as error:
         report.send((None, error if isinstance(error, PeerError) else SteadyGANError(str(error))))
     except OSError as error:
