@@ -91,7 +91,7 @@ def test_cas_learns_from_even_fakes_and_is_tested_on_all_reals(tmp_path, monkeyp
 
 def test_large_pictures_are_reduced_for_cas():
     pixels = torch.tensor([0, 200], dtype=torch.uint8).repeat(64).view(1, 1, 128, 1).expand(2, 96, -1, 3)
-    assert torch.equal(accuracy.reduced(pixels, DataShape(128, 96, 3)), torch.full((2, 48, 64, 3), 100))
+    assert torch.equal(accuracy.reduced(pixels.numpy(), DataShape(128, 96, 3)), torch.full((2, 48, 64, 3), 100))
 
 
 def test_cas_needs_the_same_class_names(tmp_path):

@@ -4,6 +4,7 @@ import torch
 from torch._prims_common import suggest_memory_format
 
 aten = torch.ops.aten
+COPIES = {aten.copy_, aten._foreach_copy_}
 TAKE_HOST_INDICES = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
 # From the documentation of torch.use_deterministic_algorithms.
 NOT_DETERMINISTIC_ON_CUDA = {
@@ -25,7 +26,7 @@ IGNORE_OFFSET_ON_MPS = {aten.native_batch_norm, aten.avg_pool2d}
 
 def check_devices(op, first, first_is_on_device, host_tensors):
     """For an op that has tensors on both sides. A card takes a host tensor with no axes as a number."""
-    if op is aten.copy_.default or (op.overloadpacket in TAKE_HOST_INDICES and first_is_on_device):
+    if op.overloadpacket in COPIES or (op.overloadpacket in TAKE_HOST_INDICES and first_is_on_device):
         return
     writes_host = op._schema.is_mutable and isinstance(first, torch.Tensor) and not first_is_on_device
     if writes_host or any(tensor.ndim for tensor in host_tensors):

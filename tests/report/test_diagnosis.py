@@ -6,7 +6,7 @@ KIMG = [0, 10, 20, 30, 40]
 
 
 def findings(folder):
-    return [" ".join(finding.values()) for finding in tick(folder)["runs"][0]["findings"]]
+    return [" ".join(map(str, finding.values())) for finding in tick(folder)["runs"][0]["findings"]]
 
 
 def findings_for(tmp_path, name, values, kimg=KIMG, **options):

@@ -1,13 +1,12 @@
 """A run's folder: its name, its options, the snapshots in it, and which of them is the best."""
 
-import bisect
 import contextlib
 import heapq
 import json
 import math
 import os
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,9 +14,9 @@ from typing import Any
 from dnnlib.errors import SteadyGANError
 from dnnlib.files import is_on_drive, remove
 from dnnlib.log import warn, warning_instead
-from training.engine.logs import GrowingFile
+from training.engine.logs import GrowingFile, Record
 from training.engine.policy import Policy
-from training.engine.snapshot import DamagedSnapshotError, Snapshot, read_snapshot
+from training.engine.snapshot import MALFORMED, DamagedSnapshotError, Snapshot, read_snapshot
 
 OPTIONS_FILE = "training_options.json"
 METRIC_FILES = "metric-*.jsonl"
@@ -60,7 +59,7 @@ def images_of(snapshot: Path) -> int | None:
 
 def snapshots_in(folder: Path) -> list[Path]:
     """Oldest first."""
-    return sorted((path for path in folder.iterdir() if images_of(path) is not None), key=_age)
+    return sorted((path for path in folder.iterdir() if images_of(path) is not None), key=lambda p: images_of(p) or 0)
 
 
 def newest_intact(folder: Path) -> tuple[Path, Snapshot]:
@@ -77,8 +76,7 @@ def newest_intact(folder: Path) -> tuple[Path, Snapshot]:
 
 def numbered_folders(outdir: Path) -> list[Path]:
     """Oldest first."""
-    folders = [path for path in outdir.iterdir() if path.is_dir()] if outdir.is_dir() else []
-    return sorted((path for path in folders if re.match(r"[0-9]", path.name)), key=lambda p: (_number(p), p))
+    return sorted((path for path in outdir.glob("[0-9]*") if path.is_dir()), key=lambda path: (_number(path), path))
 
 
 def _number(folder: Path) -> int:
@@ -97,11 +95,10 @@ def create_folder(outdir: Path, description: str) -> Path:
         folder = next_folder(outdir, description)
         try:
             folder.mkdir()
+            return folder
         except FileExistsError:
             if not folder.is_dir():  # a folder was another trainer's, a moment sooner: take the next number
                 raise
-        else:
-            return folder
 
 
 def sign_of(metric: str) -> int:
@@ -113,12 +110,14 @@ def _letters(metric: str) -> str:
     return re.split(r"[^a-z]", metric, maxsplit=1)[0]
 
 
-def kimg_of(record: Mapping[str, Any]) -> Any:
+def kimg_of(record: Record) -> Any:
     """Of a line in a metric's file; None if it does not tell."""
-    if record.get("kimg") is not None:
-        return record["kimg"]
-    named = re.search(r"snapshot-(\d+)", record["snapshot_pkl"])  # all that NVIDIA's trainers record
-    return int(named[1]) if named else None
+    return record["kimg"] if record.get("kimg") is not None else kimg_in_name(record["snapshot_pkl"])
+
+
+def kimg_in_name(snapshot: str) -> float | None:
+    """All that NVIDIA's trainers record of a pickle's age."""
+    return float(named[1]) if (named := re.search(r"snapshot-(\d+)\.pkl", snapshot)) else None
 
 
 @dataclass(frozen=True, order=True)
@@ -136,7 +135,7 @@ class Score:
     @classmethod
     def of(cls, record: Any, folder: Path) -> "Score | None":
         """None for a metric that ranks nothing, and for a line of somebody else's."""
-        with contextlib.suppress(ValueError, AttributeError, KeyError, TypeError, OverflowError):
+        with contextlib.suppress(*MALFORMED):
             metric, kimg = record["metric"], float(kimg_of(record) or 0)
             value, sign = _figure(metric, record["results"]), sign_of(metric)
             if sign and math.isfinite(value + kimg):
@@ -164,13 +163,15 @@ def _figure(metric: str, results: Mapping[str, float]) -> float:
     return float(results[f"{metric}_mean" if _letters(metric) == "is" else metric])
 
 
+_Heaps = dict[tuple[Any, ...], list[Score]]  # one for each set of comparable scores
+
+
 class Ranking:
     """A folder's snapshots by their scores. Each line is read once."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._files: dict[Path, GrowingFile] = {}
-        self._heaps: dict[Path, dict[tuple[Any, ...], list[Score]]] = {}  # one for each set of comparable scores
+        self._files: dict[Path, GrowingFile[_Heaps]] = {}
 
     def best(self) -> set[Path]:
         """Of those that still exist: the best by each metric that ranks them."""
@@ -189,71 +190,58 @@ class Ranking:
             name, count = heap[0].metric.partition("-")[0], len({score.snapshot for score in heap})
             return [*named, name].index(name), not heap[0].is_of_data(fingerprint), -count, heap[0].metric
 
-        heaps = self._current_heaps()
-        return min(heaps, key=precedence)[0] if heaps else None
+        return min(self._current_heaps(), key=precedence, default=[None])[0]
 
-    def _current_heaps(self) -> list[list[Score]]:
-        current: list[list[Score]] = []
+    def _add(self, heaps: _Heaps, record: Record) -> None:
+        if score := Score.of(record, self._folder):
+            heapq.heappush(heaps.setdefault((score.metric, *score.conditions), []), score)
+
+    def _current_heaps(self) -> Iterator[list[Score]]:
         for path in self._folder.glob(METRIC_FILES):
-            heaps = self._heaps.setdefault(path, {})
-            for record in self._files.setdefault(path, GrowingFile(path)).new_records(heaps.clear):
-                if score := Score.of(record, self._folder):
-                    heapq.heappush(heaps.setdefault((score.metric, *score.conditions), []), score)
-            for heap in heaps.values():
+            for heap in self._files.setdefault(path, GrowingFile(path, dict, self._add)).read().values():
                 while heap and not heap[0].snapshot.is_file():
                     heapq.heappop(heap)
-            current += filter(None, heaps.values())
-        return current
+                if heap:
+                    yield heap
 
 
 class Pruner:
-    """Remembers which snapshots a folder has, so that a save costs the same however many there are."""
+    """Remembers a folder's snapshots and scores, so that a save reads no file twice."""
 
     def __init__(self, folder: Path) -> None:
-        self._is_on_drive = is_on_drive(folder)
-        self._unread = snapshots_in(folder)  # whether they are timed is not known yet
-        self._newest = self._unread[-2:]
-        self._timed: list[Path] = []
-        self._lasting: list[Path] = []  # oldest first
+        # Drive uploads in the background, so the newest may yet be lost with the machine.
+        self._needed = 2 if is_on_drive(folder) else 1
+        self._ranking = Ranking(folder)
+        self._timed: dict[Path, bool | None] = dict.fromkeys(snapshots_in(folder))  # oldest first; None until read
 
     def add(self, path: Path, timed: bool) -> None:
-        (self._timed if timed else self._lasting).append(path)
-        self._newest = [*self._newest[-1:], path]
+        self._timed[path] = timed
 
-    def prune(self, keep: int | None, spared: Callable[[], Collection[Path]]) -> None:
-        """Remove timed saves that a later snapshot has replaced, then all but the newest `keep`."""
-        self._read_headers()
-        # Drive uploads in the background, so the newest may yet be lost with the machine.
-        needed = self._newest if self._is_on_drive else self._newest[-1:]
-        crowded = keep is not None and len(self._lasting) >= keep
-        if not crowded and set(self._timed) <= set(needed):
-            return
-        staying = {*spared(), *self._newest[-1:]}
-        surplus = [path for path in self._timed if path not in staying]
-        if keep and crowded:
-            self._lasting = [path for path in self._lasting if os.path.lexists(path)]  # a user may have taken some
-            earlier = [path for path in self._lasting if path not in staying]
-            surplus += earlier[: max(len(earlier) + 1 - keep, 0)]
-        for path in surplus:
-            if path not in needed:
-                with warning_instead(_STAYS, public=True):
-                    remove(path)
-                    (self._timed if path in self._timed else self._lasting).remove(path)
-
-    def _read_headers(self) -> None:
-        for path in list(self._unread):
+    def prune(self, keep: int | None, *_: object) -> None:
+        """Remove timed saves that a later snapshot has replaced, then all but the newest `keep`. The best stay."""
+        for path in [path for path, timed in self._timed.items() if timed is None]:
             with warning_instead(_STAYS, public=True):
-                with contextlib.suppress(FileNotFoundError):
-                    bisect.insort(self._timed if _is_timed(path) else self._lasting, path, key=_age)
-                self._unread.remove(path)
+                self._timed[path] = _is_timed(path)
+        needed = list(self._timed)[-self._needed :]
+        with warning_instead("old snapshots stay, since their scores are out of reach ({}).", public=True):
+            for path in self._surplus(keep):
+                if path not in needed:
+                    with warning_instead(_STAYS, public=True):
+                        remove(path)
+                        del self._timed[path]
 
-
-def _age(snapshot: Path) -> int:
-    return images_of(snapshot) or 0
+    def _surplus(self, keep: int | None) -> list[Path]:
+        earlier = list(self._timed.items())[:-1]
+        replaced = [path for path, timed in earlier if timed]
+        # A user may have taken some away.
+        lasting = [path for path, timed in earlier if timed is False and os.path.lexists(path)] if keep else []
+        best = self._ranking.best() if replaced or lasting else ()
+        replaced, lasting = ([path for path in paths if path not in best] for paths in (replaced, lasting))
+        return replaced + lasting[: max(len(lasting) + 1 - (keep or 0), 0)]
 
 
 def _is_timed(path: Path) -> bool:
-    with contextlib.suppress(SteadyGANError):
+    with contextlib.suppress(SteadyGANError, FileNotFoundError):
         run = read_snapshot(path, tensors=False).run
         return run is not None and run.reason == "timed"
     return False

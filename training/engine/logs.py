@@ -8,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from tqdm import tqdm
 
@@ -16,8 +16,11 @@ from dnnlib import log
 from dnnlib.errors import SteadyGANError, describe_os_error
 from dnnlib.files import once_released, write_text
 from training.engine.policy import Policy
+from training.engine.snapshot import MALFORMED
 from training.engine.statistics import Summary
 
+T = TypeVar("T")
+Record = dict[str, Any]  # a line of JSON
 LOG_FILE, STATS_FILE = "log.txt", "stats.jsonl"
 CONTINUED = "    "  # in the log, before the further lines of a warning
 _BAR = "{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} images, {remaining} left"
@@ -96,43 +99,38 @@ def keep_lines(path: Path, wanted: Callable[[str], bool]) -> None:
             write_text(path, kept)
 
 
-def _parsed(line: str | bytes) -> dict[str, Any] | None:
-    with contextlib.suppress(ValueError):
-        return record if isinstance(record := json.loads(line), dict) else None
-    return None
-
-
-def keep_records(path: Path, wanted: Callable[[Any], bool]) -> None:
+def keep_records(path: Path, wanted: Callable[[Record], bool]) -> None:
     """In a file of JSON lines. A line that a kill has cut short goes too."""
 
     def is_wanted(line: str) -> bool:
-        with contextlib.suppress(KeyError, TypeError):
-            return wanted(_parsed(line))
+        with contextlib.suppress(*MALFORMED):
+            return wanted(json.loads(line))
         return False
 
     keep_lines(path, is_wanted)
 
 
-class GrowingFile:
-    """A file of JSON lines. It gives each record once, so that reading again costs only what is new."""
+class GrowingFile(Generic[T]):
+    """A file of JSON lines, which `add` gathers in a collection. Reading again costs only what is new."""
 
-    def __init__(self, path: Path) -> None:
-        self._path, self._offset, self._last_line = path, 0, b""
+    def __init__(self, path: Path, empty: Callable[[], T], add: Callable[[T, Record], None]) -> None:
+        self._path, self._empty, self._add = path, empty, add
+        self._offset, self._last_line, self._gathered = 0, b"", empty()
 
-    def new_records(self, start_over: Callable[[], None] = lambda: None) -> Iterator[dict[str, Any]]:
-        """Without damaged lines. Calls `start_over` first if lines were taken back, as a resumed run does."""
+    def read(self) -> T:
+        """Without damaged lines, and without those that were taken back, as a resumed run does."""
         with contextlib.suppress(FileNotFoundError), self._path.open("rb") as file:
             file.seek(self._offset - len(self._last_line))
             if file.read(len(self._last_line)) != self._last_line:
-                self._offset, self._last_line = file.seek(0), b""
-                start_over()
+                self._offset, self._last_line, self._gathered = file.seek(0), b"", self._empty()
             for line in file:
-                record = _parsed(line)
-                if record is None and not line.endswith(b"\n"):  # it is still being written
-                    return
+                try:
+                    self._add(self._gathered, {**json.loads(line)})
+                except MALFORMED:
+                    if not line.endswith(b"\n"):  # it is still being written
+                        break
                 self._offset, self._last_line = self._offset + len(line), line
-                if record is not None:
-                    yield record
+        return self._gathered
 
 
 class Logs:
@@ -164,8 +162,7 @@ class Logs:
                     self._keep(message)
                 stack.enter_context(log.listening(self._keep))
                 if self.policy.allows("times"):  # TensorBoard stamps each value, and the bar shows the speed
-                    stack.callback(self._close_displays)
-                    self._open_displays(images, total_images)
+                    self._open_displays(stack, images, total_images)
             yield
 
     def _keep(self, warning: log.Message) -> None:
@@ -173,26 +170,21 @@ class Logs:
             with contextlib.suppress(SteadyGANError):  # on a full disk, the next line of the log says so
                 append_lines(self.folder / LOG_FILE, [log.PREFIX + warning.text.replace("\n", "\n" + CONTINUED)])
 
-    def _open_displays(self, images: int, total_images: int) -> None:
+    def _open_displays(self, stack: contextlib.ExitStack, images: int, total_images: int) -> None:
         try:
             from torch.utils.tensorboard import SummaryWriter
 
-            self._tensorboard = SummaryWriter(str(self.folder), purge_step=images // 1000 + 1 if images else None)
+            writer = SummaryWriter(str(self.folder), purge_step=images // 1000 + 1 if images else None)
+            self._tensorboard = stack.enter_context(writer)
         except ImportError:
             pass
         except UnicodeEncodeError:
             log.warn("TensorBoard cannot write under a path that is not UTF-8. stats.jsonl has the same figures.")
         if sys.stdout and not sys.stdout.closed and sys.stdout.isatty():
-            self._bar = tqdm(
+            bar = tqdm(
                 total=total_images, initial=images, file=sys.stdout, bar_format=_BAR, smoothing=0.02, leave=False
             )
-
-    def _close_displays(self) -> None:
-        if self._bar is not None:
-            with contextlib.suppress(OSError):
-                self._bar.close()
-        if self._tensorboard is not None:
-            self._tensorboard.close()
+            self._bar = stack.enter_context(bar)
 
     def say(self, text: str, *, public: bool = False) -> None:
         """To the terminal and `log.txt`. `public` declares that neither the text nor its presence follows the data."""
@@ -203,8 +195,7 @@ class Logs:
 
     def advance(self, images: int) -> None:
         if self._bar is not None:
-            with contextlib.suppress(OSError):  # the terminal may have been closed
-                self._bar.update(min(images, self._bar.total or 0) - self._bar.n)
+            self._bar.update(min(images, self._bar.total or 0) - self._bar.n)
 
     def tick(self, summary: Summary, in_line: Iterable[str], images: int) -> None:
         """`in_line` names the statistics that the tick's line shows beside the usual ones."""

@@ -7,7 +7,7 @@ import math
 import threading
 import time
 import traceback
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -53,10 +53,6 @@ class Observer:
 
     def on_end(self, run: "Run") -> None:
         """On the main process, once the last logs, grid and snapshot are written, however the run ends."""
-
-    def spared(self, run: "Run") -> Collection[Path]:
-        """Snapshots that --keep must not remove."""
-        return ()
 
     def reason_to_stop(self) -> str | None:
         """Asked on the main process, at the start and after each tick. With one, the run is saved and ends."""
@@ -339,11 +335,8 @@ class Loop:
                     self._is_asked_to_stop |= self.run.notify(event, value)
 
     def _prune(self) -> None:
-        run = self.run
         if self._pruner and not self.stepper.health.is_failing:
-            self._pruner.prune(
-                run.execution.keep, lambda: [path for each in run.observers for path in each.spared(run)]
-            )
+            self._pruner.prune(self.run.execution.keep)
 
     def _warn(self) -> None:
         skipped, self._skipped = self.stepper.health.skipped - self._skipped, self.stepper.health.skipped

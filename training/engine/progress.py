@@ -84,9 +84,6 @@ class Health:
     def is_failing(self) -> bool:
         return any(phase.skipped_in_a_row for phase in self.phases.values())
 
-    def copy(self) -> "Health":
-        return Health({name: replace(phase) for name, phase in self.phases.items()})
-
     def of(self, phase: str) -> PhaseHealth:
         return self.phases.setdefault(phase, PhaseHealth())
 

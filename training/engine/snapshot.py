@@ -29,7 +29,7 @@ from training.engine.privacy.accounting import Ledger
 from training.engine.progress import Health, Progress
 
 FORMAT = 1
-_MALFORMED = ValueError, KeyError, TypeError, AttributeError
+MALFORMED = ValueError, KeyError, TypeError, AttributeError, OverflowError  # from JSON of another shape
 
 
 class DamagedSnapshotError(SteadyGANError):
@@ -131,7 +131,7 @@ def read_snapshot(path: Path, *, tensors: bool = True) -> Snapshot:
             raise ValueError("its content does not match its checksum")
     try:
         return _snapshot(description, found)
-    except _MALFORMED as error:
+    except MALFORMED as error:
         if not tensors:
             return read_snapshot(path)  # only the checksum tells damage from a later version's fields
         cause = " ".join(explained(error)).strip() if isinstance(error, ValueError) else error
@@ -174,7 +174,7 @@ def _checksum(text: str, tensors: Mapping[str, Tensor]) -> str:
 def _reported_as_damage(path: Path) -> Iterator[None]:
     try:
         yield
-    except (safetensors.SafetensorError, RuntimeError, *_MALFORMED) as error:
+    except (safetensors.SafetensorError, RuntimeError, *MALFORMED) as error:
         if is_out_of_memory(error) or os.strerror(errno.ENOMEM) in str(error):  # the second, if it cannot be mapped
             raise MemoryError(str(error)) from None
         raise DamagedSnapshotError(f"{path} is damaged or cut short ({error}).") from None

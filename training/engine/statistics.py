@@ -2,8 +2,11 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Collection, Mapping
+from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,33 +23,23 @@ def single(value: float) -> dict[str, float]:
 
 class Statistics:
     def __init__(self) -> None:
-        self._moments: dict[str, list[float]] = {}  # count, sum, sum of squares
+        self._moments: dict[str, np.ndarray] = defaultdict(partial(np.zeros, 3))  # count, sum, sum of squares
 
     def add(self, values: Mapping[str, Tensor]) -> None:
-        if not values:
-            return
-        on_host = torch.cat([part.flatten() for part in values.values()]).cpu().double().numpy()
-        start = 0
         for name, part in values.items():
-            samples, start = on_host[start : start + part.numel()], start + part.numel()
-            _merge(self._moments, name, [len(samples), float(samples.sum()), float(samples @ samples)])
+            samples = part.flatten().cpu().double().numpy()
+            self._moments[name] += np.array([len(samples), samples.sum(), samples @ samples])
 
     def collect(self, group: ProcessGroup) -> Summary:
         """Over all processes; then start afresh."""
-        total: dict[str, list[float]] = {}
-        for moments in group.gather(self._moments):
-            for name, part in moments.items():
-                _merge(total, name, part)
-        self._moments = {}
-        return {name: _summarised(*moments) for name, moments in total.items() if math.isfinite(moments[2])}
+        shares = group.gather(dict(self._moments))
+        self._moments.clear()
+        totals = {name: np.sum([s[name] for s in shares if name in s], 0) for share in shares for name in share}
+        return {name: _summarised(*total.tolist()) for name, total in totals.items() if math.isfinite(total[2])}
 
 
 def _summarised(count: float, total: float, squares: float) -> dict[str, float]:
-    return {"num": count, "mean": total / count, "std": math.sqrt(max(squares / count - (total / count) ** 2, 0))}
-
-
-def _merge(moments: dict[str, list[float]], name: str, part: list[float]) -> None:
-    moments[name] = [a + b for a, b in zip(moments.get(name, (0, 0.0, 0.0)), part, strict=True)]
+    return {"num": int(count), "mean": total / count, "std": math.sqrt(max(squares / count - (total / count) ** 2, 0))}
 
 
 class Clock:

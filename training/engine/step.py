@@ -1,6 +1,7 @@
 """The training step, and losses on held-out data. Only this module weights, accumulates, reduces and steps."""
 
 import contextlib
+import copy
 import dataclasses
 import hashlib
 import time
@@ -71,7 +72,7 @@ class Stepper:
         timeout_seconds: float = 0,
     ) -> None:
         self.recipe, self.data, self.seed, self.placement, self.group = recipe, data, seed, placement, group
-        self.progress, self.health = progress or Progress(), health.copy() if health else Health()
+        self.progress, self.health = progress or Progress(), copy.deepcopy(health) or Health()
         self.round_size = round_size or max(phase.batch for phase in recipe.every_phase())
         self.fused, self.compiled, self.mechanism = fused, compiled, mechanism
         self.updates_applied = 0  # of the step under way, counting one that is being applied
@@ -108,9 +109,7 @@ class Stepper:
         if self.mechanism:
             self.mechanism.charge(updates)
         self._before_round, self.trace = before_round, []
-        following = []
-        if self.draws_ahead:
-            following = [*updates[1:], *schedule(self.recipe.phases(after), after, self.seed)[0]]
+        following = [*updates[1:], *self.next_step(after)[0]] if self.draws_ahead else []
         for index, update in enumerate(updates):
             start = time.perf_counter()
             with torch.profiler.record_function(update.phase.name):
@@ -119,15 +118,13 @@ class Stepper:
         self.recipe.finish_step(self.progress, after)
         self.progress, self.updates_applied = after, 0
 
-    def rewind(self, health: Health, statistics: Statistics) -> None:
-        """To the start of a step that was cut short. `Undo` restores the tensors."""
-        self.health, self.statistics, self.updates_applied = health, statistics, 0
-
     def positions(self, phase: Phase) -> range:
         return share_of(phase.batch, phase.group, self.group.rank, self.group.size)
 
-    def next_step(self) -> tuple[list[Update], Progress]:
-        return schedule(self.recipe.phases(self.progress), self.progress, self.seed)
+    def next_step(self, progress: Progress | None = None) -> tuple[list[Update], Progress]:
+        """The updates that follow `progress`, or else the run's own, and the progress after them."""
+        progress = progress or self.progress
+        return schedule(self.recipe.phases(progress), progress, self.seed)
 
     def _round_runner(self) -> RunRound:
         run: RunRound = CompiledRounds() if self.compiled else run_round
@@ -139,7 +136,7 @@ class Stepper:
         if not any(read.pictures and self.positions(phase) for phase in phases for read in phase.reads):
             return
         while True:
-            updates, progress = schedule(self.recipe.phases(progress), progress, self.seed)
+            updates, progress = self.next_step(progress)
             requests = [
                 update.items(read, positions, self.data)
                 for update in updates

@@ -40,24 +40,18 @@ class GracePeriod:
 class _Copy:
     def __init__(self, tensors: Iterable[Tensor], device: torch.device) -> None:
         live = [tensor.detach() for tensor in tensors]
-        self._on_host = device.type == "cuda" and free_bytes(device) < _ROOM * sum(tensor.nbytes for tensor in live)
+        on_host = device.type == "cuda" and free_bytes(device) < _ROOM * sum(tensor.nbytes for tensor in live)
         kinds = {(tensor.device, tensor.dtype) for tensor in live}  # each is copied in one launch
         self._live = [[tensor for tensor in live if (tensor.device, tensor.dtype) == kind] for kind in kinds]
-        self._kept = [[t.to("cpu" if self._on_host else t.device, copy=True) for t in part] for part in self._live]
+        self._kept = [[t.to("cpu" if on_host else t.device, copy=True) for t in part] for part in self._live]
 
     def keep(self) -> None:
-        self._copy(self._kept, self._live)
+        for kept, live in zip(self._kept, self._live, strict=True):
+            torch._foreach_copy_(kept, live)
 
     def restore(self) -> None:
-        self._copy(self._live, self._kept)
-
-    def _copy(self, targets: list[list[Tensor]], sources: list[list[Tensor]]) -> None:
-        for into, values in zip(targets, sources, strict=True):
-            if self._on_host:
-                for target, value in zip(into, values, strict=True):
-                    target.copy_(value)
-            else:
-                torch._foreach_copy_(into, values)
+        for kept, live in zip(self._kept, self._live, strict=True):
+            torch._foreach_copy_(live, kept)
 
 
 class Undo:
@@ -76,7 +70,7 @@ class Undo:
         copies = [] if stepper.progress.step == self._first_step else [self._copy_of(owner) for owner in changed]
         for each in copies:
             each.keep()
-        self._health, self._statistics = stepper.health.copy(), copy.deepcopy(stepper.statistics)
+        self._counters = copy.deepcopy((stepper.health, stepper.statistics))
         self._step, self._updates, self._kept = stepper.progress.step, len(updates), copies
 
     def take_back(self) -> bool:
@@ -87,7 +81,7 @@ class Undo:
                 return False
             for each in self._kept:
                 each.restore()
-            stepper.rewind(self._health, self._statistics)
+            (stepper.health, stepper.statistics), stepper.updates_applied = self._counters, 0
         return stepper.progress.step != self._first_step
 
     def _copy_of(self, owner: Optimizer | None) -> _Copy:

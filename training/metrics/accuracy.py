@@ -16,7 +16,7 @@ from training.data.shape import DataShape, PictureSet
 from training.data.training_set import TrainingSet
 from training.engine.config import DataConfig, TrainingConfig
 from training.engine.step import Stepper
-from training.metrics.fakes import to_images
+from training.inference.sampling import to_images
 from training.recipes.classifier import Classifier, ClassifierConfig
 
 METHOD = "classifier-1"  # count it up when the same pictures would give another score
@@ -24,11 +24,11 @@ BATCH, EPOCHS = 64, 8
 LARGEST_SIDE = 64
 
 
-def reduced(pixels: Tensor, shape: DataShape) -> Tensor:
+def reduced(pixels: np.ndarray, shape: DataShape) -> Tensor:
     """uint8 [N, H, W, C] at the data's size, or smaller where that would not fit in memory."""
     scale = min(1.0, LARGEST_SIDE / max(shape.width, shape.height))
     size = max(1, round(shape.height * scale)), max(1, round(shape.width * scale))
-    images = F.interpolate(pixels.permute(0, 3, 1, 2).float(), size, mode="area")
+    images = F.interpolate(torch.from_numpy(pixels).permute(0, 3, 1, 2).float(), size, mode="area")
     return images.round().to(torch.uint8).permute(0, 2, 3, 1)
 
 
@@ -56,7 +56,7 @@ def accuracy_score(generated: Tensor, data: TrainingSet, items: np.ndarray, devi
     with tuned(device, deterministic=True, autotune=False, tf32="none"):
         classifier = _trained_on(fakes, Placement(device))
         for rows in groups_of(range(len(items)), BATCH):
-            pixels = reduced(torch.from_numpy(data.pictures(items[rows])), data.shape)
+            pixels = reduced(data.pictures(items[rows]), data.shape).numpy()
             guesses = classifier.network(to_images(pixels, device)).argmax(1).cpu().numpy()
             right += int((guesses == data.raw_labels(items[rows])).sum())
     return right / len(items)

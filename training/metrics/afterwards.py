@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import re
 import sys
 import time
 from collections.abc import Sequence
@@ -22,8 +21,17 @@ from training.checkpoints.nvidia.reader import read_training_data
 from training.data.dataset import Dataset, open_dataset
 from training.data.shape import DataShape
 from training.data.training_set import TrainingSet
-from training.engine.folder import CONDITIONS, OPTIONS_FILE, Ranking, Score, read_options, snapshots_in, takes_results
-from training.engine.logs import format_duration, show
+from training.engine.folder import (
+    CONDITIONS,
+    OPTIONS_FILE,
+    Ranking,
+    Score,
+    kimg_in_name,
+    read_options,
+    snapshots_in,
+    takes_results,
+)
+from training.engine.logs import Record, format_duration, show
 from training.engine.policy import OUTSIDE_GUARANTEE, Policy
 from training.engine.snapshot import Snapshot
 from training.inference.load import BEST, is_safetensors, locate, read_network
@@ -33,7 +41,7 @@ from training.metrics.evaluator import Evaluator, MetricResult
 from training.metrics.features import MetricError, MetricGroup
 from training.metrics.names import DEFAULT_RANKING, Metric, check_applicable, first_ranking, parse_metrics
 from training.metrics.options import MetricOptions
-from training.metrics.records import Record, append_record, make_record, read_records, save_picture
+from training.metrics.records import append_record, make_record, read_records, save_picture
 from training.recipes.plugins import with_plugin
 from training.recipes.registry import loader_of
 
@@ -189,7 +197,8 @@ def _earlier_records(folder: Path, evaluator: Evaluator) -> list[Record]:
 
 def _publish(metric: Metric, result: MetricResult, path: Path, snapshot: Snapshot, processes: int) -> Record:
     run = _own_run(path, snapshot)
-    record = make_record(metric, result, path.name if run else str(path), _kimg(path, snapshot), processes)
+    kimg = snapshot.run.progress.images / 1000 if snapshot.run else kimg_in_name(path.name)
+    record = make_record(metric, result, path.name if run else str(path), kimg, processes)
     record["afterwards"] = True
     with warning_instead("{}."):  # somebody else's run folder, say
         save_picture(record, result, run or Path())
@@ -209,10 +218,3 @@ def _name_best(folder: Path, metric: Metric | None, records: Sequence[Record]) -
         if winner and winner.snapshot != best.snapshot:
             warn(f"{BEST} goes by other scores, and stands for {winner}.")
         write_line(f"The best snapshot is {best.snapshot}: {best} ({best.direction}).", sys.stderr)
-
-
-def _kimg(path: Path, snapshot: Snapshot) -> float | None:
-    if snapshot.run:
-        return snapshot.run.progress.images / 1000
-    match = re.fullmatch(r"network-snapshot-([0-9]+)\.pkl", path.name)
-    return float(match[1]) if match else None

@@ -139,7 +139,7 @@ class Matches:
 
     def picture(self, fakes: Fakes, data: TrainingSet) -> np.ndarray:
         """In each row a generated picture, a white gap, then its nearest training pictures."""
-        generated = np.concatenate([fakes.pixels([sample])[0].numpy() for sample in self.closest])
+        generated = np.concatenate([fakes.pixels([sample])[0] for sample in self.closest])
         neighbours = tile(data.pictures(self.items[self.closest].flatten().numpy()), self.items.shape[1])
         gap = np.full((len(generated), max(data.shape.width // 8, 1), data.shape.channels), 255, np.uint8)
         zoom = max(_SMALLEST_CELL // max(data.shape.width, data.shape.height), 1)

@@ -1,7 +1,6 @@
 """Computing metrics. Every process makes the same calls; they share the pictures, and the main one compares."""
 
 import contextlib
-import dataclasses
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -88,7 +87,8 @@ class Evaluator:
             try:
                 with self.group.attempt(), _on_device(network, self.group.device):
                     result = self._measure(metric, network, model, generated)
-                result.seconds = time.monotonic() - start
+                result.values = {metric.label + suffix: value for suffix, value in result.values.items()}
+                result.details, result.seconds = self.conditions(metric) | result.details, time.monotonic() - start
             except MetricError as error:
                 result = MetricError(f"{metric.label} failed: {error}")
             if self.group.device.type == "cuda":
@@ -102,53 +102,39 @@ class Evaluator:
         model: SavedModel,
         generated: dict[tuple[str, int], Tensor],
     ) -> MetricResult:
+        """The values are named by their suffixes."""
         # A copy in fp32: the live weights are out of reach, and the result is that of the saved snapshot.
-        G, reals = sampler_of(model, self.group.device), self._reals.get(metric)
-        fakes = StyleFakes(G, self.data) if isinstance(G, StyleSampler) else Fakes(G, self.data)
+        group, reals = self.group, self._reals.get(metric)
+        G = sampler_of(model, group.device)
+        fakes = (StyleFakes if isinstance(G, StyleSampler) else Fakes)(G, None if metric.kind == "cas" else self.data)
+
+        def each_batch(work: Callable[[range], Tensor], size: int = batch_size(fakes.shape, group.device)) -> Tensor:
+            return group.rows(metric.count, size, metric.label, partial(map, work))
+
         if metric.family == "equivariance":
             assert isinstance(fakes, StyleFakes)
-            result = self._equivariance(metric, fakes)
-        elif network is None:
-            result = self._accuracy(metric, dataclasses.replace(fakes, data=None), self._reals[metric])
-        elif metric.kind == "ppl":
+            errors = each_batch(partial(equivariance.squared_errors, fakes, metric.variant), equivariance.GROUP)
+            return MetricResult({"": equivariance.psnr(errors)})
+        if network is None:
+            assert reals is not None
+            pixels = each_batch(lambda batch: accuracy.reduced(fakes.pixels(batch), reals.data.shape))
+            score = group.from_main(lambda: accuracy.accuracy_score(pixels, reals.data, reals.items, group.device))
+            return MetricResult({"": score})
+        if metric.kind == "ppl":
             assert isinstance(fakes, StyleFakes)
-            lengths = self._each_batch(metric, fakes, partial(path_lengths, fakes, network.module, metric.variant))
-            result = MetricResult({"": trimmed_mean(lengths)})
-        else:
-            key = network.digest, metric.count
-            if key not in generated:
-                generated[key] = self._each_batch(metric, fakes, partial(fakes.features, network.module))
-            if reals is None:
-                result = self.group.from_main(lambda: _inception_score(network, generated[key]))
-            else:
-                result = self._compare(metric, generated[key], reals.features(network, self.group), fakes)
-        result.values = {metric.label + suffix: value for suffix, value in result.values.items()}
-        result.details = self.conditions(metric) | result.details
-        return result
-
-    def _accuracy(self, metric: Metric, fakes: Fakes, reals: Reals) -> MetricResult:
-        pixels = self._each_batch(metric, fakes, lambda batch: accuracy.reduced(fakes.pixels(batch), reals.data.shape))
-        score = self.group.from_main(
-            lambda: accuracy.accuracy_score(pixels, reals.data, reals.items, self.group.device)
-        )
-        return MetricResult({"": score})
-
-    def _equivariance(self, metric: Metric, fakes: StyleFakes) -> MetricResult:
-        work = partial(equivariance.squared_errors, fakes, metric.variant)
-        errors = self.group.rows(metric.count, equivariance.GROUP, metric.label, lambda groups: map(work, groups))
-        return MetricResult({"": equivariance.psnr(errors)})
-
-    def _each_batch(self, metric: Metric, fakes: Fakes, work: Callable[[range], Tensor]) -> Tensor:
-        batch = batch_size(fakes.shape, self.group.device)
-        return self.group.rows(metric.count, batch, metric.label, lambda batches: map(work, batches))
-
-    def _compare(self, metric: Metric, generated: Tensor, real_parts: Iterator[Tensor], fakes: Fakes) -> MetricResult:
-        group = self.group
+            lengths = each_batch(partial(path_lengths, fakes, network.module, metric.variant))
+            return MetricResult({"": trimmed_mean(lengths)})
+        key = network.digest, metric.count
+        if key not in generated:
+            generated[key] = each_batch(partial(fakes.features, network.module))
+        if reals is None:
+            return group.from_main(lambda: _inception_score(network, generated[key]))
+        real_parts = reals.features(network, group)
         if not group.processes.is_main:
             for _ in real_parts:  # does this process's share of them, and keeps nothing
                 pass
         device = group.device if group.device.type == "cuda" else torch.device("cpu")  # mps has no fp64
-        return group.from_main(lambda: _comparison(metric, generated, real_parts, fakes, device))
+        return group.from_main(lambda: _comparison(metric, generated[key], real_parts, fakes, device))
 
 
 def _inception_score(network: FeatureNetwork, generated: Tensor) -> MetricResult:

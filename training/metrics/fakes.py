@@ -11,7 +11,7 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.randomness import Noise, generator
 from training.data.shape import DataShape
 from training.data.training_set import TrainingSet
-from training.inference.sampling import fitted, to_pixels
+from training.inference.sampling import fitted, to_images, to_pixels
 from training.networks.interfaces import Sampler, SamplingOptions, StyleSampler
 
 _BATCH_PIXELS = 1 << 22
@@ -21,11 +21,6 @@ STEP = 1e-4
 def batch_size(shape: DataShape, device: torch.device) -> int:
     """Small pictures are enlarged for the feature network, so they allow no larger batch."""
     return max(min(_BATCH_PIXELS // (shape.width * shape.height), 64) // (1 if device.type == "cuda" else 4), 1)
-
-
-def to_images(pixels: Tensor, device: torch.device) -> Tensor:
-    """uint8 [N, H, W, C] to [N, C, H, W] in −1 … 1."""
-    return pixels.to(device).permute(0, 3, 1, 2).float() / 127.5 - 1
 
 
 @dataclass(frozen=True)
@@ -52,12 +47,12 @@ class Fakes:
         """Sample i is what `generate` makes of seed i."""
         return self.G.sample(samples, self.labels(samples), SamplingOptions())
 
-    def pixels(self, samples: Sequence[int]) -> Tensor:
+    def pixels(self, samples: Sequence[int]) -> np.ndarray:
         """uint8 [N, H, W, C], as they would be saved."""
         images = self.images(samples)
         if not images.isfinite().all():  # rounding would hide it
             raise SteadyGANError("the generator gives values that are not finite")
-        return torch.from_numpy(to_pixels(fitted(images, self.shape)))
+        return to_pixels(fitted(images, self.shape))
 
     def features(self, network: Callable[[Tensor], Tensor], samples: Sequence[int]) -> Tensor:
         return network(to_images(self.pixels(samples), self.G.device))

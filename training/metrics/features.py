@@ -25,7 +25,8 @@ from dnnlib.memory import is_out_of_memory
 from dnnlib.randomness import generator
 from training.data.loading import PictureLoader
 from training.data.training_set import TrainingSet
-from training.metrics.fakes import batch_size, to_images
+from training.inference.sampling import to_images
+from training.metrics.fakes import batch_size
 from training.metrics.names import Metric
 from training.networks.pretrained.features import FeatureNetwork
 from training.recipes.classifier import check_classes
@@ -145,7 +146,7 @@ class Reals:
         workers = _GPU_WORKERS if group.device.type == "cuda" else 0
         with contextlib.closing(PictureLoader(self.data, requests, workers, False, 0)) as loader:
             for request in requests:
-                yield network.module(to_images(loader.take(len(request))[1], group.device))
+                yield network.module(to_images(loader.take(len(request))[1].numpy(), group.device))
 
 
 def _read(path: Path) -> Tensor | None:

@@ -18,6 +18,7 @@ Family = Literal["inception", "pooled", "perceptual", "classifier", "equivarianc
 DINOV2, VGG16 = "facebook/dinov2-small", "timm/vgg16.tv_in1k"
 SCORE_SPLITS = 10
 DEFAULT_RANKING = "fd2k"  # for commands that must rank, and were given no metric
+_TAKES_NO_NETWORK = {"classifier": "trains a classifier of its own", "equivariance": "compares pixels"}
 _NEIGHBOUR = 3
 _LARGEST_COUNT = 10_000_000
 _LEAST_MOVED_SIDE = 16  # the filters that move a picture use up 6 pixels at each border
@@ -59,14 +60,8 @@ class Metric:
     full: bool  # against every picture of the data set, unmirrored
     neighbour: int  # pr: the one that sets each radius
     variant: str  # the part of the name that says which paths (ppl) or shifts (eqt)
-
-    @property
-    def uses_reals(self) -> bool:
-        return KINDS[self.kind].uses_reals
-
-    @property
-    def family(self) -> Family:
-        return KINDS[self.kind].family
+    family: Family
+    uses_reals: bool
 
     @property
     def network_key(self) -> tuple[Family, str | None]:
@@ -86,10 +81,8 @@ def parse_metric(text: str) -> Metric:
             "with any count."
         )
     rule, parts = KINDS[kind], match.groupdict()
-    if network and rule.family == "classifier":
-        raise SteadyGANError(f"{name} trains a classifier of its own, and takes no network. Leave out :{network}.")
-    if network and rule.family == "equivariance":
-        raise SteadyGANError(f"{name} compares pixels, and takes no network. Leave out :{network}.")
+    if network and rule.family in _TAKES_NO_NETWORK:
+        raise SteadyGANError(f"{name} {_TAKES_NO_NETWORK[rule.family]}, and takes no network. Leave out :{network}.")
     count = int(parts["count"] or rule.count) * (1000 if parts["thousand"] else 1)
     neighbour = int(parts.get("neighbour") or _NEIGHBOUR)
     least = neighbour + 1 if kind == "pr" else rule.least
@@ -100,7 +93,7 @@ def parse_metric(text: str) -> Metric:
         tail = re.split(r"[/\\]", network.rstrip("/\\"))[-1]
         label += "-" + re.sub(r"[^A-Za-z0-9._-]", "_", tail)[-80:]
     full, variant = bool(parts.get("full")), parts.get("variant") or ""
-    return Metric(label, kind, count, network or rule.network, full, neighbour, variant)
+    return Metric(label, kind, count, network or rule.network, full, neighbour, variant, rule.family, rule.uses_reals)
 
 
 def parse_metrics(names: Iterable[str]) -> list[Metric]:

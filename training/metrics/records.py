@@ -3,16 +3,15 @@
 import json
 import os
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from dnnlib.images import save_png
 from dnnlib.log import warn, warning_instead
 from dnnlib.shell import shell_line
 from training.engine.execution import Execution
-from training.engine.folder import METRIC_FILES, Ranking, Score, snapshots_in
-from training.engine.logs import GrowingFile, append_lines, format_duration, keep_records
+from training.engine.folder import METRIC_FILES, Score
+from training.engine.logs import GrowingFile, Record, append_lines, format_duration, keep_records
 from training.engine.loop import Observer, Run
 from training.engine.model import SavedModel
 from training.engine.step import Stepper
@@ -21,7 +20,6 @@ from training.metrics.evaluator import Evaluator, MetricResult
 from training.metrics.features import MetricError, MetricGroup
 from training.metrics.names import Metric, check_applicable, first_ranking, parse_metrics
 
-Record = dict[str, Any]
 _OUT_OF_REACH = "the metrics' files are out of reach: {}. Training goes on."
 
 
@@ -57,7 +55,7 @@ def append_record(record: Record, folder: Path) -> None:
 
 
 def read_records(folder: Path, metric: Metric) -> list[Record]:
-    return list(GrowingFile(folder / f"metric-{metric.label}.jsonl").new_records())
+    return GrowingFile[list[Record]](folder / f"metric-{metric.label}.jsonl", list, list.append).read()
 
 
 def read_scores(folder: Path, metric: Metric) -> list[Score]:
@@ -96,7 +94,7 @@ def out_of_patience(folder: Path, execution: Execution, images: int, fingerprint
 
 
 class MetricObserver(Observer):
-    """Without names it needs no extra, and still spares the best snapshots that the folder's results name."""
+    """Without names it needs no extra."""
 
     def __init__(
         self, names: Sequence[str], stepper: Stepper, model: SavedModel, *, from_scratch: bool, resumed: Path | None
@@ -109,7 +107,6 @@ class MetricObserver(Observer):
         check_applicable(metrics, model)
         self._evaluator = Evaluator(metrics, stepper.data, MetricGroup(stepper.group, stepper.placement.device))
         self._from_scratch, self._resumed = from_scratch, resumed
-        self._ranking: Ranking | None = None
         self._reason_to_stop: str | None = None
 
     def on_start(self, run: Run) -> None:
@@ -148,12 +145,6 @@ class MetricObserver(Observer):
             with warning_instead(_OUT_OF_REACH):
                 images, fingerprint = run.stepper.progress.images, run.record.data.fingerprint
                 self._reason_to_stop = out_of_patience(run.folder, run.execution, images, fingerprint)
-
-    def spared(self, run: Run) -> Collection[Path]:
-        with warning_instead(_OUT_OF_REACH):
-            self._ranking = self._ranking or Ranking(run.folder)
-            return self._ranking.best()
-        return snapshots_in(run.folder)  # any of them may be the best
 
 
 def _publish(run: Run, metric: Metric, result: MetricResult, snapshot: Path) -> None:

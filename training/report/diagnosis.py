@@ -11,6 +11,7 @@ LASTING_TICKS = 3
 SURE_SIGNS = 0.9  # ADA aims at 0.6
 # D wins easily against a young generator, and cannot learn by heart what it has hardly seen.
 OVERFIT_KIMG, OVERFIT_EPOCHS = 20, 5
+_WITH_SIGNS = "stylegan2", "mspie"  # they have R1, and logits whose signs mean real and fake
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Finding:
     title: str
     evidence: str
     advice: str
+    is_ruined: bool = False
 
 
 def diagnose(run: RunView) -> list[Finding]:
@@ -30,11 +32,6 @@ def rate_flags(run: RunView) -> str:
 
 def mirroring(run: RunView) -> str:
     return "" if run.options.get("settings.data.mirror") else ", use --mirror=1 (if left and right do not matter)"
-
-
-def _has_stylegan2_loss(run: RunView) -> bool:
-    """With R1, and with logits whose signs mean real and fake."""
-    return run.recipe in ("stylegan2", "mspie")
 
 
 def _above_since(run: RunView, name: str, limit: float) -> float | None:
@@ -60,7 +57,7 @@ def _high_p(run: RunView) -> Finding | None:
 def _overfitting(run: RunView) -> Finding | None:
     since = _above_since(run, "Loss/signs/real", SURE_SIGNS)
     kimg, pictures = run.latest(KIMG) or 0, run.number("training_set_kwargs.max_size") or 0
-    if since is None or not _has_stylegan2_loss(run) or kimg < max(OVERFIT_KIMG, OVERFIT_EPOCHS * pictures / 1000):
+    if since is None or run.recipe not in _WITH_SIGNS or kimg < max(OVERFIT_KIMG, OVERFIT_EPOCHS * pictures / 1000):
         return None
     adapts = run.options.get("settings.augment.mode", "ada") == "ada"
     return Finding(

@@ -84,8 +84,8 @@ class Gallery:
             image, layout = _decode(self._folder / name, self._cell)
         except _UNREADABLE:
             return None
-        if name == REALS and self._recipe not in _STRIPS:
-            self._reals = Sample(image, layout, _cell_of(image, layout))
+        if name == REALS:
+            self._reals = Sample(image, layout)
         corner, size = _corner(image, layout)
         is_generated = name.startswith("fakes")
         picture = _thumbnail(image, corner, size) if is_generated and self._recipe not in WITHOUT_A_SET else None
@@ -93,18 +93,16 @@ class Gallery:
         return Grid(name, stamp, kimg, picture, image.width, corner, measured)
 
     def _resemblance(self, image: Image.Image, layout: Size) -> Resemblance | None:
-        size = _cell_of(image, layout)
         if self._recipe in _STRIPS:
             count, *places = _STRIPS[self._recipe]
-            if size[0] % count:
+            if image.width // layout[0] % count:
                 return None
             fakes, reals = (_panels(image, layout, place, count) for place in places)
             return resemblance(fakes, reals)
         if self._reals is None:
             with contextlib.suppress(*_UNREADABLE):
-                grid, its_layout = _decode(self._folder / REALS, self._cell)
-                self._reals = Sample(grid, its_layout, _cell_of(grid, its_layout))
-        return resemblance(Sample(image, layout, self._reals.size if self._reals else size), self._reals)
+                self._reals = Sample(*_decode(self._folder / REALS, self._cell))
+        return resemblance(Sample(image, layout, self._reals), self._reals)
 
 
 def grids_until(names: Collection[str], stem: str, kimg: float) -> list[tuple[int, str]]:
@@ -120,16 +118,11 @@ def _stamp(path: Path) -> str:
         return f"{path.name} {size} {zlib.crc32(file.read())}"
 
 
-def _cell_of(image: Image.Image, layout: Size) -> Size:
-    return image.width // layout[0], image.height // layout[1]
-
-
 def _panels(image: Image.Image, layout: Size, place: int, count: int) -> Sample:
     """From each cell, one of the `count` pictures in its strip."""
     pixels = np.asarray(image)
     chosen = pixels.reshape(image.height, layout[0], count, -1, *pixels.shape[2:])[:, :, place]
-    grid = Image.fromarray(chosen.reshape(image.height, -1, *pixels.shape[2:]))
-    return Sample(grid, layout, _cell_of(grid, layout))
+    return Sample(Image.fromarray(chosen.reshape(image.height, -1, *pixels.shape[2:])), layout)
 
 
 def _decode(path: Path, cell: Size | None) -> tuple[Image.Image, Size]:
@@ -141,7 +134,7 @@ def _decode(path: Path, cell: Size | None) -> tuple[Image.Image, Size]:
 
 def _corner(grid: Image.Image, layout: Size) -> tuple[Size, Size]:
     """The size of the top left part that the page shows: in the file, and as a thumbnail."""
-    cell_width, cell_height = _cell_of(grid, layout)
+    cell_width, cell_height = grid.width // layout[0], grid.height // layout[1]
     scale = min(1.0, SMALLEST_CELL / min(cell_width, cell_height), WIDTH / cell_width, HEIGHT / cell_height)
     width, height = max(1, round(cell_width * scale)), max(1, round(cell_height * scale))
     columns, rows = min(layout[0], MOST_COLUMNS, WIDTH // width), min(layout[1], MOST_ROWS, HEIGHT // height)

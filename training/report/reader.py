@@ -1,10 +1,11 @@
 """Everything that the page shows of one run folder, read a little at a time as its files grow."""
 
 import contextlib
+import fnmatch
 import json
 import os
 from array import array
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,15 +14,13 @@ import numpy as np
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.settings import flatten
-from training.engine.folder import OPTIONS_FILE, Ranking, Score, images_of, kimg_of
+from training.engine.folder import METRIC_FILES, OPTIONS_FILE, Ranking, Score, images_of, kimg_of
 from training.engine.grids import Size
-from training.engine.logs import CONTINUED, LOG_FILE, STATS_FILE, GrowingFile
+from training.engine.logs import CONTINUED, LOG_FILE, STATS_FILE, GrowingFile, Record
 from training.report.gallery import Gallery, Grid
 
 KIMG = "Progress/kimg"
 METRICS_PREFIX, HELD_OUT_PREFIX = "Metrics/", "Validation/"
-
-Values = tuple[Any, dict[str, Any]]  # a line's kimg, and what it gives for each name
 VARIETY, DISTANCE = "Variety", "Patch distance"
 
 
@@ -44,13 +43,7 @@ class Curve:
         return Curve(kimg, self.values[::-1][positions])
 
 
-def _stats_values(record: Any) -> Values:
-    means = {name: entry.get("mean") for name, entry in record.items() if isinstance(entry, dict)}
-    return means[KIMG], means
-
-
-def _metric_values(record: Any) -> Values:
-    return kimg_of(record), {METRICS_PREFIX + name: value for name, value in record["results"].items()}
+Points = dict[str, "array[float]"]  # for each name, kimg and value in turn
 
 
 def is_number(value: Any) -> bool:
@@ -58,27 +51,16 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and abs(value) < 1e300
 
 
-class CurveFile:
-    """A file of JSON lines. Lines that are damaged, or not yet whole, are left out."""
-
-    def __init__(self, path: Path, values_of: Callable[[Any], Values]) -> None:
-        self._file, self._values_of = GrowingFile(path), values_of
-        self._points: dict[str, array[float]] = {}  # kimg and value in turn
-
-    def read(self) -> dict[str, Curve]:
-        with contextlib.suppress(OSError):  # the rest of the page is still worth having
-            self._add_new_points()
-        return {name: Curve(*np.array(points).reshape(-1, 2).T) for name, points in self._points.items()}
-
-    def _add_new_points(self) -> None:
-        for record in self._file.new_records(self._points.clear):
-            try:
-                kimg, values = self._values_of(record)
-            except (KeyError, TypeError, AttributeError):
-                continue
-            for name, value in values.items():
-                if is_number(kimg) and is_number(value):
-                    self._points.setdefault(name, array("d")).extend((kimg, value))
+def _add_points(points: Points, record: Record) -> None:
+    """From a metric's line, or a tick's."""
+    if "results" in record:
+        kimg, values = kimg_of(record), {METRICS_PREFIX + name: value for name, value in record["results"].items()}
+    else:
+        values = {name: entry.get("mean") for name, entry in record.items() if isinstance(entry, dict)}
+        kimg = values[KIMG]
+    for name, value in values.items():
+        if is_number(kimg) and is_number(value):
+            points.setdefault(name, array("d")).extend((kimg, value))
 
 
 @dataclass(frozen=True)
@@ -117,8 +99,7 @@ class RunReader:
 
     def __init__(self, folder: Path, remembered: Iterable[Grid] = ()) -> None:
         self._folder = folder
-        self._stats = CurveFile(folder / STATS_FILE, _stats_values)
-        self._metrics: dict[str, CurveFile] = {}
+        self._files: dict[str, GrowingFile[Points]] = {}
         options = _read_options(folder / OPTIONS_FILE)
         self._gallery = Gallery(folder, _recipe_of(options), _cell_size(options), remembered)
         self._ranking = Ranking(folder)
@@ -126,21 +107,26 @@ class RunReader:
     def read(self) -> RunView:
         options = _read_options(self._folder / OPTIONS_FILE)
         names = os.listdir(self._folder)  # noqa: PTH208 (a Path for each of 10,000 files is slow)
-        curves = self._stats.read()
+        curves = self._curves(STATS_FILE)
         last_kimg = curves[KIMG].values[-1] if KIMG in curves else 0.0
         best = None
         with contextlib.suppress(OSError):  # the rest of the page is still worth having
             best = self._ranking.winner()
         reals, fakes, held_out, grid = self._gallery.read(names, last_kimg, best.kimg if best else None)
-        for name in sorted(name for name in names if name.startswith("metric-") and name.endswith(".jsonl")):
-            file = self._metrics.setdefault(name, CurveFile(self._folder / name, _metric_values))
-            curves |= {result: curve.last_at_each_kimg() for result, curve in file.read().items()}
+        for name in sorted(fnmatch.filter(names, METRIC_FILES)):
+            curves |= {result: curve.last_at_each_kimg() for result, curve in self._curves(name).items()}
         for name, figure in ((VARIETY, "variety"), (DISTANCE, "distance")):
             values = [(grid.kimg, getattr(grid.resemblance, figure, None)) for grid in fakes]
             if points := [point for point in values if point[1] is not None]:
                 curves[name] = Curve(*np.array(points).T).last_at_each_kimg()
         folder, log = self._folder.resolve(), _read_log(self._folder / LOG_FILE)
         return RunView(folder.name, options, curves, reals, fakes, held_out, names, log, folder, best, grid)
+
+    def _curves(self, file: str) -> dict[str, Curve]:
+        with contextlib.suppress(OSError):  # the rest of the page is still worth having
+            points = self._files.setdefault(file, GrowingFile(self._folder / file, dict, _add_points)).read()
+            return {name: Curve(*np.array(each).reshape(-1, 2).T) for name, each in points.items()}
+        return {}
 
 
 def _read_options(path: Path) -> dict[str, Any]:

@@ -28,11 +28,12 @@ class Resemblance:
 class Sample:
     """The cells of a grid, as [N, H, W, C] at each of a few small sizes."""
 
-    def __init__(self, grid: Image.Image, layout: Size, size: Size) -> None:
-        """`size` is that of the real pictures. A growing network's early cells are enlarged to it."""
-        (columns, rows), self.size = layout, size
+    def __init__(self, grid: Image.Image, layout: Size, reals: "Sample | None" = None) -> None:
+        """A growing network's early cells are enlarged to the size of the `reals`."""
+        columns, rows = layout
+        self.size: Size = reals.size if reals else (grid.width // columns, grid.height // rows)
         self.levels: list[np.ndarray] = []
-        for width, height in dict.fromkeys((min(size[0], side), min(size[1], side)) for side in SIDES):
+        for width, height in dict.fromkeys((min(self.size[0], side), min(self.size[1], side)) for side in SIDES):
             grid = grid.resize((columns * width, rows * height), Image.Resampling.BOX)
             cells = np.asarray(grid).reshape(rows, height, columns, width, -1).swapaxes(1, 2)
             self.levels.append(cells.reshape(rows * columns, height, width, -1))

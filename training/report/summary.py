@@ -1,7 +1,6 @@
 """How a run went, with the evidence and what to do. docs/report.md says which runs the limits were fitted to."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -26,12 +25,7 @@ PATCH_GAIN, PATCH_LOSS = 0.02, 0.1  # of the patch distance, which differs by ab
 _NO_END = "Nothing shows that it has stopped."
 
 
-@dataclass(frozen=True)
-class Summary(Finding):
-    is_ruined: bool = False
-
-
-def summarise(run: RunView) -> Summary | None:
+def summarise(run: RunView) -> Finding | None:
     """None for a run that makes no pictures, or has taken no step."""
     if run.recipe == "classifier" or not (run.fakes or KIMG in run.curves):
         return None
@@ -62,21 +56,21 @@ def _start_over(run: RunView) -> str:
     return "Start again"
 
 
-def _not_finite(run: RunView) -> Summary | None:
+def _not_finite(run: RunView) -> Finding | None:
     if not run.log or not re.match(r"Error: .* gradient was not finite", run.log[-1]):
         return None
     advice = f"{_start_over(run)}, with lower learning rates ({rate_flags(run)})."
-    return Summary("Diverged", "It stopped because its gradients were no longer finite.", advice, True)
+    return Finding("Diverged", "It stopped because its gradients were no longer finite.", advice, True)
 
 
-def _broken_discriminator(run: RunView) -> Summary | None:
+def _broken_discriminator(run: RunView) -> Finding | None:
     """One that learns scores the reals above the fakes, or at worst cannot tell them apart."""
     kimg, rate = run.latest(KIMG) or 0, run.number("settings.discriminator.lr")
     if _steps(run, kimg) < FEWEST_STEPS:
         return None
     useless, higher = "The generator only learns to fool it.", "Start again with a higher --dlr."
     if rate is not None and rate <= FROZEN_SHARE * (run.number("settings.generator.lr") or 0):
-        return Summary(
+        return Finding(
             "Diverged", f"At a learning rate of {rate:g}, the discriminator is frozen. {useless}", higher, True
         )
     real, fake = (run.curves.get(f"Loss/scores/{side}") for side in ("real", "fake"))
@@ -90,15 +84,15 @@ def _broken_discriminator(run: RunView) -> Summary | None:
         evidence = (
             f"Over the last third of the run, the discriminator scored the fakes {-late.mean():.2g} above the reals."
         )
-        return Summary("Diverged", f"{evidence} {useless}", higher, True)
+        return Finding("Diverged", f"{evidence} {useless}", higher, True)
     is_wasserstein = run.recipe in ("pggan", "singan") or run.options.get("settings.loss.kind") == "wgan"
     if late.min() > EXPLODED_LOGITS and not is_wasserstein:  # whose scores grow with the pictures' size
         evidence = f"The discriminator scores the reals {late.mean():,.0f} above the fakes, where a few are usual."
-        return Summary("Diverged", evidence, "Start again with a lower --dlr.", True)
+        return Finding("Diverged", evidence, "Start again with a lower --dlr.", True)
     return None
 
 
-def _diverged(run: RunView) -> Summary | None:
+def _diverged(run: RunView) -> Finding | None:
     if not (grids := _measured(run)):
         return None
     (kimg, newest), first = grids[-1], grids[0][1]
@@ -117,10 +111,10 @@ def _diverged(run: RunView) -> Summary | None:
         )
     else:
         return None
-    return Summary("Diverged", evidence, f"{_start_over(run)}, with lower learning rates ({rate_flags(run)}).", True)
+    return Finding("Diverged", evidence, f"{_start_over(run)}, with lower learning rates ({rate_flags(run)}).", True)
 
 
-def _collapsed(run: RunView) -> Summary | None:
+def _collapsed(run: RunView) -> Finding | None:
     if not (grids := _measured(run)) or run.recipe == "singan":  # whose early scales are rightly alike
         return None
     (kimg, newest), age = grids[-1], _steps(run, grids[-1][0])
@@ -139,7 +133,7 @@ def _collapsed(run: RunView) -> Summary | None:
         return None
     gamma = "a higher --gamma or " if run.number("settings.loss.gamma") or "recipe" not in run.options else ""
     advice = f"{_start_over(run)}, with {gamma}lower learning rates ({rate_flags(run)})."
-    return Summary("Collapsed", f"At {kimg:g} kimg its pictures look alike: {figure}.", advice, True)
+    return Finding("Collapsed", f"At {kimg:g} kimg its pictures look alike: {figure}.", advice, True)
 
 
 def memorisation(run: RunView) -> dict[float, tuple[float, float]]:
@@ -153,12 +147,12 @@ def memorisation(run: RunView) -> dict[float, tuple[float, float]]:
     return found
 
 
-def _copying(run: RunView) -> Summary | None:
+def _copying(run: RunView) -> Finding | None:
     evidence = None if run.recipe in WITHOUT_A_SET else _copies_by_metric(run) or _copies_by_grid(run)
     advice = (
         f"Add pictures{mirroring(run)}, or use an earlier snapshot. Other scores reward copying, so do not go by them."
     )
-    return Summary("Copying its training pictures", evidence, advice, True) if evidence else None
+    return Finding("Copying its training pictures", evidence, advice, True) if evidence else None
 
 
 def _copies_by_metric(run: RunView) -> str | None:
@@ -202,7 +196,7 @@ def _enough(run: RunView) -> str:
     )
 
 
-def _by_scores(run: RunView) -> Summary | None:
+def _by_scores(run: RunView) -> Finding | None:
     """By the metric that names the best snapshot, if it has scored the run up to its newest third."""
     curve = run.best and run.curves.get(METRICS_PREFIX + run.best.metric)
     if not run.best or not curve or len(curve.kimg) < 2 or curve.kimg[-1] < (run.latest(KIMG) or 0) * 2 / 3:
@@ -216,13 +210,13 @@ def _by_scores(run: RunView) -> Summary | None:
         return f"{metric} ({run.best and run.best.direction}) went from {start} to {end}."
 
     if costs[-1] - costs[best] > SCORE_LOSS * size and _steps(run, curve.kimg[-1]) >= SETTLED_STEPS:
-        return Summary(
+        return Finding(
             "Past its best", since(best), f"Use the best snapshot, by adding :best to the folder. {_enough(run)}"
         )
     if costs[earlier] - costs[earlier + 1 :].min() > SCORE_GAIN * size:
-        return Summary("Still improving", since(earlier), _train_on(run))
+        return Finding("Still improving", since(earlier), _train_on(run))
     if _steps(run, curve.kimg[-1]) >= SETTLED_STEPS:
-        return Summary("Levelled off", since(earlier), _enough(run))
+        return Finding("Levelled off", since(earlier), _enough(run))
     return None
 
 
@@ -232,7 +226,7 @@ def _best_of_earlier(costs: Curve) -> int:
     return int(costs.values[:count].argmin())
 
 
-def _by_grids(run: RunView) -> Summary:
+def _by_grids(run: RunView) -> Finding:
     """The patch distance settles long before shapes do, so it shows an end to progress only in a long run."""
     curve, kimg = run.curves.get(DISTANCE), run.latest(KIMG) or 0
     age = _steps(run, kimg)
@@ -246,21 +240,21 @@ def _by_grids(run: RunView) -> Summary:
 
         if age >= SETTLED_STEPS and values[-2:].min() > values[best] + PATCH_LOSS:
             advice = f"Compare the grids, and use a snapshot from about {curve.kimg[best]:g} kimg. {to_be_sure}"
-            return Summary("Past its best", since(best), advice.strip())
+            return Finding("Past its best", since(best), advice.strip())
         earlier = _best_of_earlier(curve)
         if age >= LONG_STEPS and values[earlier] - values[earlier + 1 :].min() < PATCH_GAIN:
             advice = f"Compare the last grids, and train on only if their shapes still get better. {to_be_sure}"
-            return Summary("Levelled off", since(earlier), advice.strip())
+            return Finding("Levelled off", since(earlier), advice.strip())
         if age >= FEWEST_STEPS and values[0] - values[-1] > PATCH_GAIN:
-            return Summary("Still improving", f"{since(0)} {_NO_END}", _train_on(run))
+            return Finding("Still improving", f"{since(0)} {_NO_END}", _train_on(run))
         if age >= SETTLED_STEPS:
             advice = "Compare the first grid with the last. If they are alike, try other learning rates."
-            return Summary("Levelled off", since(0), f"{advice} {to_be_sure}".strip())
+            return Finding("Levelled off", since(0), f"{advice} {to_be_sure}".strip())
     if age < SETTLED_STEPS:
-        return Summary(
+        return Finding(
             "Too early to tell", f"After {age:.0f} step(s), it is most likely still improving.", _train_on(run)
         )
     evidence = (
         "Nothing shows that it has gone wrong, but without real pictures to compare with, its progress is unknown."
     )
-    return Summary("Probably still improving", evidence, f"Compare the grids. {_train_on(run)}")
+    return Finding("Probably still improving", evidence, f"Compare the grids. {_train_on(run)}")

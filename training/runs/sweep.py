@@ -30,8 +30,9 @@ from training.metrics.evaluator import Evaluator
 from training.metrics.features import MetricGroup
 from training.metrics.names import DEFAULT_RANKING, check_applicable, first_ranking, parse_metrics
 from training.metrics.records import read_scores
+from training.report.diagnosis import Finding
 from training.report.page import COMPARISON_FILE, read_run, write_report
-from training.report.summary import Summary, summarise
+from training.report.summary import summarise
 from training.runs.hardware import device_type
 from training.runs.launch import make_plan
 from training.runs.options import SETTING_FLAGS
@@ -280,7 +281,7 @@ def _train_all(jobs: Mapping[str, Sequence[str]], cards: Sequence[str | None]) -
 
 class _Result(NamedTuple):
     score: Score | None  # of the last snapshot: a value that peaks and then collapses is a poor choice for a longer run
-    ruin: Summary | None
+    ruin: Finding | None
 
 
 def _result(run: Path, plan: Plan) -> _Result:
