@@ -1,5 +1,6 @@
 """The picture grids in a run's folder."""
 
+import contextlib
 import math
 import re
 from collections.abc import Callable, Iterable
@@ -19,6 +20,7 @@ from training.engine.step import Stepper
 LARGEST_GRID = 7680, 4320  # pixels; an 8K screen
 _CHEAP_PIXELS, _ENOUGH_CELLS = 80 * 80, 64
 REALS, UNTRAINED = "reals.png", "fakes_init.png"
+UNREADABLE = OSError, SyntaxError  # Pillow raises both
 Size = tuple[int, int]  # width and height, or columns and rows
 
 
@@ -32,10 +34,17 @@ def grid_layout(width: int, height: int, images_between_grids: int) -> tuple[int
     return max(2, int(columns * shrink)), max(2, int(rows * shrink))
 
 
-def grid_suffix(images: int, previous_images: int | None = None) -> str:
-    """Whole kimg; the rest is added only where that name is taken, or for a grid outside the schedule."""
-    taken = previous_images is None or previous_images // 1000 == images // 1000
-    return f"{images // 1000:06d}_{images % 1000:03d}.png" if taken else f"{images // 1000:06d}.png"
+def grid_name(stem: str, images: int, exact: bool = True) -> str:
+    return f"{stem}{images // 1000:06d}{f'_{images % 1000:03d}' * exact}.png"
+
+
+def scheduled_grid(folder: Path, stem: str, images: int) -> Path:
+    """Named by its whole kimg, unless an earlier grid has that name."""
+    path = folder / grid_name(stem, images, exact=False)
+    with contextlib.suppress(*UNREADABLE), PngImageFile(path) as grid:
+        if int(grid.info.get("images", -1)) < images:
+            return folder / grid_name(stem, images)
+    return path
 
 
 def _choose_items(data: TrainingSet, seed: int, columns: int, rows: int) -> np.ndarray:
@@ -80,7 +89,8 @@ class Grids:
         rounds = groups_of(range(len(self._items)), self._stepper.round_size)
         if parts := [part for part in map(pictures, rounds) if part is not None]:
             height, width = parts[0].shape[1:3]
-            save_png(tile(np.concatenate(parts), self._columns), path, {"cell": f"{width}x{height}"})
+            notes = {"cell": f"{width}x{height}", "images": str(self._stepper.progress.images)}
+            save_png(tile(np.concatenate(parts), self._columns), path, notes)
 
 
 def numbered_grids(names: Iterable[str], stem: str) -> list[tuple[int, str]]:

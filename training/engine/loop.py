@@ -19,7 +19,7 @@ from dnnlib.settings import Settings
 from training.data.training_set import TrainingSet
 from training.engine.execution import Execution
 from training.engine.folder import Pruner, snapshot_name
-from training.engine.grids import REALS, UNTRAINED, Grids, grid_suffix
+from training.engine.grids import REALS, UNTRAINED, Grids, grid_name, scheduled_grid
 from training.engine.logs import Logs, append_lines, format_duration, keep_records, public_output, show
 from training.engine.model import SavedModel
 from training.engine.progress import DivergedError
@@ -174,7 +174,7 @@ class Loop:
                 self._events.append(("on_tick", run.logs.latest))
         if self._drawn_step != progress.step:
             with _only_warning("the last grid is not drawn"):
-                self._draw(grid_suffix(progress.images), GracePeriod(None, _GRID_SECONDS))
+                self._draw(GracePeriod(None, _GRID_SECONDS))
         with _only_warning("old snapshots stay"):
             self._prune()
         if self.group.is_main:
@@ -191,10 +191,10 @@ class Loop:
                 self._grids["fakes"].save_reals(run.folder / REALS)
             with self._warning_if_slow(_GRID_IMAGES * self.stepper.recipe.preview_passes * self.group.size):
                 self._grids["fakes"].save_fakes(run.folder / UNTRAINED)
-        if self.is_complete:  # it was killed after its last snapshot, perhaps before the grid that follows
-            saved = (run.folder / snapshot_name(progress.images)).stat().st_mtime
-            if not any(grid.stat().st_mtime >= saved for grid in run.folder.glob("fakes[0-9]*.png")):
-                self._drawn_step = -1
+        # A kill or a stop may have come between the snapshot and its grids.
+        was_due = self.is_complete or run.ticks.grid_images == progress.images
+        if was_due and (run.folder / snapshot_name(progress.images)).exists():
+            self._draw(GracePeriod(self._stop, _GRID_SECONDS), only_missing=True)
 
     def _step(self, grace: GracePeriod) -> None:
         start, images_before = time.monotonic(), self.stepper.progress.images
@@ -292,24 +292,26 @@ class Loop:
 
     def _scheduled_snapshot(self, hurried: bool) -> None:
         run, images = self.run, self.stepper.progress.images
-        suffix = grid_suffix(images, run.ticks.grid_images)
         run.ticks.grid_images, self._snapshot_is_due = images, False
         path = self._save("scheduled")  # first: a grid can take minutes, and a scheduler's SIGKILL does not wait
-        self._draw(suffix, GracePeriod(self._stop, _GRID_SECONDS))
+        self._draw(GracePeriod(self._stop, _GRID_SECONDS))
         if not hurried:
             with GracePeriod(self._stop, 0).in_networks():
                 for observer in run.observers:
                     observer.on_snapshot(run, path)
         self._prune()
 
-    def _draw(self, suffix: str, grace: GracePeriod) -> None:
-        self._drawn_step = self.stepper.progress.step
+    def _draw(self, grace: GracePeriod, only_missing: bool = False) -> None:
+        folder, images, self._drawn_step = self.run.folder, self.stepper.progress.images, self.stepper.progress.step
         if not self.group.is_main:
             return
         try:
             with grace.in_networks():
-                for name, grids in self._grids.items():
-                    grids.save_fakes(self.run.folder / f"{name}{suffix}")
+                for stem, grids in self._grids.items():
+                    is_scheduled = self.run.ticks.grid_images == images
+                    path = scheduled_grid(folder, stem, images) if is_scheduled else folder / grid_name(stem, images)
+                    if not (only_missing and path.exists()):
+                        grids.save_fakes(path)
         except StoppedError:
             with public_output():
                 show(f"The last grid is left out: the stop does not wait more than {grace.seconds:g} s for it.")

@@ -13,11 +13,10 @@ import numpy as np
 from PIL import Image
 from PIL.PngImagePlugin import PngImageFile
 
-from training.engine.grids import REALS, UNTRAINED, Size, grid_suffix, layout_of, numbered_grids
+from training.engine.grids import REALS, UNREADABLE, UNTRAINED, Size, grid_name, layout_of, numbered_grids
 from training.report.resemblance import Resemblance, Sample, resemblance
 
 MOST_GRIDS = 24
-_UNREADABLE = OSError, SyntaxError  # Pillow raises both
 MOST_COLUMNS, MOST_ROWS = 16, 10
 WIDTH, HEIGHT = 1152, 720  # pixels at most
 SMALLEST_CELL = 144  # pixels; large pictures give up cells before they shrink below this
@@ -72,7 +71,7 @@ class Gallery:
         return reals, fakes, held_out, best
 
     def _grid_at(self, images: int, names: Collection[str]) -> Grid | None:
-        exact, whole = f"fakes{grid_suffix(images)}", f"fakes{grid_suffix(images, -1)}"
+        exact, whole = grid_name("fakes", images), grid_name("fakes", images, exact=False)
         return self._grid(exact, images / 1000) if exact in names else self._grid(whole, images // 1000)
 
     def _grid(self, name: str, kimg: float) -> Grid | None:
@@ -82,7 +81,7 @@ class Gallery:
             if stamp in self._known:
                 return self._known[stamp]
             image, layout = _decode(self._folder / name, self._cell)
-        except _UNREADABLE:
+        except UNREADABLE:
             return None
         if name == REALS:
             self._reals = Sample(image, layout)
@@ -100,7 +99,7 @@ class Gallery:
             fakes, reals = (_panels(image, layout, place, count) for place in places)
             return resemblance(fakes, reals)
         if self._reals is None:
-            with contextlib.suppress(*_UNREADABLE):
+            with contextlib.suppress(*UNREADABLE):
                 self._reals = Sample(*_decode(self._folder / REALS, self._cell))
         return resemblance(Sample(image, layout, self._reals), self._reals)
 
