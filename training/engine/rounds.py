@@ -202,21 +202,25 @@ def fitting_round_size(recipe: Recipe, data: TrainingSet, placement: Placement, 
     free = free_bytes(placement.device, group.local_size)
     for phase, share in zip(phases, shares, strict=True):
         trainables.select(phase)
-        if share > smallest and (fitting := samples_that_fit(phase, data, placement, free)) < share:
+        if share > smallest and (fitting := samples_that_fit(phase, data, placement, free, share)) < share:
             limit = min(limit, max(int(fitting / phase.round_share) // smallest, 1) * smallest)
     return min(group.gather(limit))
 
 
-def samples_that_fit(phase: Phase, data: TrainingSet, placement: Placement, free: int) -> int:
+def samples_that_fit(phase: Phase, data: TrainingSet, placement: Placement, free: int, wanted: int = 0) -> int:
+    """If the `wanted` number fits with ease, it is the answer, which saves a second pass."""
     try:
-        one, two = (_saved_bytes(phase, count, data, placement) * PEAK_PER_SAVED_BYTE for count in (1, 2))
+        one = _saved_bytes(phase, 1, data, placement) * PEAK_PER_SAVED_BYTE
+        if wanted and wanted * one <= free:
+            return wanted
+        two = _saved_bytes(phase, 2, data, placement) * PEAK_PER_SAVED_BYTE
     except Exception as error:
         if is_out_of_memory(error):
             return 0
         if not wants_fused_kernels():
             raise
         with fused_kernels(False):  # the first step will meet the same failure, and go on with these
-            return samples_that_fit(phase, data, placement, free)
+            return samples_that_fit(phase, data, placement, free, wanted)
     return 1 + int((free - one) / max(two - one, 1))
 
 
