@@ -55,7 +55,12 @@ def test_traced_gradients_equal_eager_ones(tiny_zip, name):
 
 
 @pytest.mark.slow
-def test_a_compiled_run_reaches_the_eager_weights(tiny_zip, tmp_path):
+def test_a_compiled_run_reaches_the_eager_weights(tiny_zip, tmp_path, monkeypatch):
+    from torch._inductor import cpp_builder
+
+    # The same C++, but not optimised: these kernels take far longer to optimise than to run.
+    flags = cpp_builder._get_optimization_cflags
+    monkeypatch.setattr(cpp_builder, "_get_optimization_cflags", lambda *a, **k: ([*flags(*a, **k)[0], "O0"], []))
     options = {"cond": True, "precision": "fp64", "batch_gpu": 4}
     compiled = run_tiny(tiny_zip, tmp_path, 20, compile=True, **options)
     assert state_of(compiled).setup["compiled"]
@@ -73,6 +78,6 @@ def test_a_compiled_run_reaches_the_eager_weights(tiny_zip, tmp_path):
 def test_without_a_compiler_it_says_so_and_runs_eagerly(tiny_zip, tmp_path, monkeypatch):
     monkeypatch.setenv("CXX", str(tmp_path / "no-compiler"))
     monkeypatch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path / "cache"))
-    output, _ = start(tiny_options(tiny_zip, tmp_path / "a", 2, compile=True), fresh=True).communicate()
+    output, _ = start(tiny_options(tiny_zip, tmp_path / "a", 2, compile=True)).communicate()
     assert "--compile found no working compiler" in output
     assert_identical(next((tmp_path / "a").iterdir()), run_tiny(tiny_zip, tmp_path / "b", 2))

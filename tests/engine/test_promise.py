@@ -65,7 +65,7 @@ def test_the_baseline_moves_everything(whole):
 @pytest.mark.parametrize(
     ("gpus", "batch_gpu", "dmain_rounds"),
     [
-        (1, 8, [[8, 8, 8, 8]]),
+        pytest.param(1, 8, [[8, 8, 8, 8]], marks=pytest.mark.slow),
         (1, 13, [[12, 12, 8]]),
         (2, 8, [[8, 8], [8, 8]]),
         pytest.param(3, 11, [[8, 4], [8, 4], [8]], marks=pytest.mark.slow),
@@ -84,8 +84,8 @@ def test_every_split_is_the_same_run_on_fresh_data(
 
 
 def test_another_seed_is_another_run(whole, tiny_zip, tmp_path):
-    folder, trace = traced_run(tiny_zip, tmp_path, seed=1)
-    assert largest_difference(folder, whole[0]) > 0.1
+    folder, trace = traced_run(tiny_zip, tmp_path, 1, seed=1)
+    assert largest_difference(folder, min(whole[0].glob("*.safetensors"))) > 0.1
     assert set(batches(trace, "latent_hashes")[0, "Gmain"]).isdisjoint(batches(whole[1], "latent_hashes")[0, "Gmain"])
 
 

@@ -23,7 +23,7 @@ class Graph:
         if torch.Tag.inplace_view in op.tags if is_mutable else op.is_view:
             return
         args, kwargs = arguments
-        launch = partial(launch, _detached(args), {name: _detached(value) for name, value in kwargs.items()})
+        launch = partial(launch, *_detached(args), **{name: _detached(value) for name, value in kwargs.items()})
         self.launches.append((launch, [] if is_mutable else _listed(_detached(result))))
 
     def replay(self):
@@ -37,7 +37,7 @@ class Graph:
 
 def _detached(value):
     """Tensors with the shapes that they have now. PyTorch's `tree_map` would take a sixth of a test's time."""
-    if isinstance(value, list | tuple):
+    if type(value) in (list, tuple):
         return [_detached(each) for each in value]
     return value.detach() if isinstance(value, torch.Tensor) else value
 

@@ -22,6 +22,7 @@ NEED_CONTIGUOUS_ON_MPS = {
 }
 # And these read a channels-last slice from the start of its storage: pytorch/pytorch#174345.
 IGNORE_OFFSET_ON_MPS = {aten.native_batch_norm, aten.avg_pool2d}
+REFUSABLE = {*NOT_DETERMINISTIC_ON_CUDA, *NEED_CONTIGUOUS_ON_MPS, *IGNORE_OFFSET_ON_MPS, aten._adaptive_avg_pool2d}
 
 
 def check_devices(op, first, first_is_on_device, host_tensors):

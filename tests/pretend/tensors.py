@@ -1,22 +1,44 @@
 """Tensors that hold real values on the CPU, while PyTorch's C++ side takes them to be on another device."""
 
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 
-from tests.pretend.refusals import check_devices, check_kernel, check_type
+from tests.pretend.refusals import REFUSABLE, check_devices, check_kernel, check_type
 
 aten, CPU = torch.ops.aten, torch.device("cpu")
 # Autograd needs no streams on meta. The index tells this device from the plain meta, which the product also uses.
 HIDDEN = torch.device("meta", 1)
+CONVOLUTION = aten.convolution.default
 PRODUCTS = {
-    aten.convolution.default,
+    CONVOLUTION,
     aten.convolution_backward.default,
     aten.mm.default,
     aten.addmm.default,
     aten.bmm.default,
 }
+
+
+_PLAIN = {int, float, bool, type(None)}
+
+
+class Traits(NamedTuple):
+    is_product: bool
+    may_be_refused: bool
+    is_mutable: bool
+    is_inplace_view: bool
+
+
+_traits = {}  # by the op's id: asking an op, or even hashing it, takes longer than a tiny tensor's arithmetic
+
+
+def traits_of(op):
+    if id(op) not in _traits:
+        flags = op in PRODUCTS, op.overloadpacket in REFUSABLE, op._schema.is_mutable, torch.Tag.inplace_view in op.tags
+        _traits[id(op)] = Traits(*flags)
+    return _traits[id(op)]
 
 
 class OnDevice(torch.Tensor):
@@ -68,32 +90,35 @@ class Kernels(TorchDispatchMode):
         kwargs = kwargs or {}
         own, others = [], []
         host_args = _unwrapped(args, own, others)
-        host_kwargs = {name: _unwrapped(value, own, others) for name, value in kwargs.items()}
+        host_kwargs = kwargs and dict(zip(kwargs, _unwrapped(kwargs.values(), own, others), strict=True))
         target = kwargs.get("device")
         if not own and target != HIDDEN:
-            if op is aten.convolution.default and args[0].is_cpu:
+            if op is CONVOLUTION and args[0].is_cpu:
                 self.card.host_convolutions += 1
             return op(*args, **kwargs)
 
         if own and others:
             check_devices(op, args[0], isinstance(args[0], OnDevice), others)
-        check_kernel(self.card.kind, op, host_args)
+        traits = traits_of(op)
+        if traits.may_be_refused or traits.is_product:
+            check_kernel(self.card.kind, op, host_args)
         if target == HIDDEN:
             host_kwargs["device"] = CPU
-        if op is aten.convolution.default:
+        if op is CONVOLUTION:
             self.card.convolutions[args[0].dtype] += 1
-        result = _launch(op, host_args, host_kwargs)
+        launch = partial(_product, op) if traits.is_product else op._op
+        result = launch(*host_args, **host_kwargs)
         if self.card.recording:
             uploads = any(other.ndim for other in others) and op in (aten._to_copy.default, aten.copy_.default)
             self.card.recording.add(
-                op, partial(_launch, op), (host_args, host_kwargs), result, uploads or target not in (None, HIDDEN)
+                op, launch, (host_args, host_kwargs), result, uploads or target not in (None, HIDDEN)
             )
 
         if target not in (None, HIDDEN):
             return result
-        if torch.Tag.inplace_view in op.tags:
+        if traits.is_inplace_view:
             return return_and_correct_aliasing(op, args, kwargs, self._wrapped(result, {}))
-        if not op._schema.is_mutable:
+        if not traits.is_mutable:
             return self._wrapped(result, {})
         return self._wrapped(result, {id(tensor.host): tensor for tensor in own} | {id(t): t for t in others})
 
@@ -108,25 +133,28 @@ class Kernels(TorchDispatchMode):
         return value
 
 
-def _unwrapped(value, own, others):
+def _unwrapped(values, own, others):
     """Also sorts the tensors into the two lists. PyTorch's `tree_map` would take most of a test's time."""
-    if isinstance(value, OnDevice):
-        own.append(value)
-        return value.host
-    if isinstance(value, torch.Tensor):
-        if value._is_zerotensor():
-            return torch.zeros(value.shape, dtype=value.dtype)
-        others.append(value)
-    elif isinstance(value, list | tuple):
-        return [_unwrapped(each, own, others) for each in value]
-    return value
+    unwrapped = []
+    for value in values:
+        kind = type(value)
+        if kind in _PLAIN:
+            pass
+        elif kind is OnDevice:
+            own.append(value)
+            value = value.host
+        elif kind is list or kind is tuple:
+            value = _unwrapped(value, own, others)
+        elif isinstance(value, torch.Tensor):
+            if value._is_zerotensor():
+                value = torch.zeros(value.shape, dtype=value.dtype)
+            else:
+                others.append(value)
+        unwrapped.append(value)
+    return unwrapped
 
 
-def _launch(op, args, kwargs):
-    return _product(op, args, kwargs) if op in PRODUCTS else op(*args, **kwargs)
-
-
-def _product(op, args, kwargs):
+def _product(op, *args, **kwargs):
     """16-bit products sum in fp32, as on a card. The CPU's own kernels for them are slow, or crash."""
     dtype, *more = {each.dtype for each in args if isinstance(each, torch.Tensor)}
     if more:

@@ -28,7 +28,8 @@ def test_rounds_are_replayed_from_the_second_of_their_kind(tiny_zip, tmp_path, e
     assert_identical(folder, eager)
 
 
-def test_rounds_that_fill_the_card_stay_eager(tiny_zip, tmp_path, eager, capsys):
+def test_rounds_that_fill_the_card_stay_eager(tiny_zip, tmp_path, eager, monkeypatch, capsys):
+    monkeypatch.setattr(step.GraphedRounds, "_record", lambda *_: pytest.fail("a recording was begun"))
     folder, replays = train(tiny_zip, tmp_path, free_bytes=1 << 30)
     assert replays == 0 and "CUDA graph" not in "".join(capsys.readouterr())
     assert_identical(folder, eager)

@@ -8,8 +8,7 @@ from dnnlib.ops.modes import wants_fused_kernels
 from tests.pretend import tensors
 from tests.pretend.device import pretend
 from tests.recipes.cases import all_cases, params_of
-from tests.support import run_tiny, tiny_options
-from training.engine import step
+from tests.support import tiny_options
 from training.engine.inputs import sample_inputs
 from training.engine.rounds import Trainables, run_round
 from training.runs import kernel_timing
@@ -51,25 +50,6 @@ def test_convolutions_on_mps_get_contiguous_weights(case, tmp_path, monkeypatch)
             trainables.select(phase)
             run_round(phase, sample_inputs(phase, 2, plan.data, placement), torch.ones((), device="mps"))
     assert weights and all(weights)
-
-
-@pytest.mark.parametrize(
-    "words",
-    [
-        pytest.param("cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED", marks=pytest.mark.slow),
-        "FIND was unable to find an engine to execute this computation after trying 5 plans.",
-    ],
-)
-def test_cudnns_words_for_a_full_card_lead_to_smaller_rounds(words, tiny_zip, tmp_path, monkeypatch, capsys):
-    def within_memory(phase, inputs, scale):
-        if len(next(iter(inputs.values()))) > 4:
-            raise RuntimeError(words)
-        return run_round(phase, inputs, scale)
-
-    monkeypatch.setattr(step, "run_round", within_memory)
-    with pretend("cuda"):
-        run_tiny(tiny_zip, tmp_path, 1, device="cuda", batch_gpu=None, workers=0, kernels="stock")
-    assert "goes on with rounds of 4" in "".join(capsys.readouterr())
 
 
 @pytest.mark.parametrize(

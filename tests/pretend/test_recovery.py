@@ -32,9 +32,10 @@ def fail_above(monkeypatch, samples, message):
 
 
 @pytest.mark.parametrize("message", [NO_ENGINE, "cuDNN error: CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED"])
-def test_what_cudnn_says_of_a_full_card_leads_to_smaller_rounds(message, tiny_zip, tmp_path, monkeypatch):
+def test_what_cudnn_says_of_a_full_card_leads_to_smaller_rounds(message, tiny_zip, tmp_path, monkeypatch, capsys):
     fail_above(monkeypatch, 4, message)
     assert state_of(train(tiny_zip, tmp_path)).setup["round_size"] == 4
+    assert "goes on with rounds of 4" in capsys.readouterr().out
 
 
 def test_if_the_smallest_round_fails_too_the_original_error_is_shown(tiny_zip, tmp_path, monkeypatch):
@@ -57,13 +58,12 @@ def test_a_card_that_would_spill_into_main_memory_gets_a_limit(
     monkeypatch.setattr(torch.cuda, "set_per_process_memory_fraction", lambda share, _device: seen.append(share))
     with pretend("cuda"), pytest.MonkeyPatch.context() as patch:  # which has 2 GiB reserved
         patch.setattr(torch.cuda, "mem_get_info", lambda _device: (8 << 30, 16 << 30))
-        run_tiny(tiny_zip, tmp_path, 1, **OPTIONS)
+        if system == "Windows":
+            run_tiny(tiny_zip, tmp_path, 1, **OPTIONS)
+        else:  # one whole run shows that the trainer asks
+            with rounds.without_spilling(torch.device("cuda", 0)):
+                pass
     assert seen == pytest.approx(limits)
-
-
-def test_a_round_that_fills_the_card_is_never_recorded(tiny_zip, tmp_path, monkeypatch):
-    monkeypatch.setattr(rounds.GraphedRounds, "_record", lambda *_: pytest.fail("a recording was begun"))
-    assert state_of(train(tiny_zip, tmp_path, 2, free_bytes=1 << 30, batch_gpu=8)).progress.step == 2
 
 
 class CompilationError(Exception):

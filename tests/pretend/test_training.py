@@ -70,7 +70,7 @@ def test_a_preset_trains_and_makes_pictures(case, setup, tmp_path, request):
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.cfg)
 def test_cuda_takes_the_steps_of_the_cpu(case, tmp_path, capsys):
     """The ops take other paths on a card: no sparsity, no Winograd, and a clamp. Rounds are replayed as graphs."""
-    flags = flags_of(case, tmp_path, device="cuda", precision="fp64", workers=0)
+    flags = flags_of(case, tmp_path, device="cuda", precision="fp64", workers=0, batch_gpu=64)
     with BF16.working("fp64") as card:
         folder = run(**flags)
     assert card.replays and "CUDA graph" not in "".join(capsys.readouterr())
@@ -105,7 +105,7 @@ def test_a_resumed_run_is_bit_identical(setup, tiny_zip, tmp_path):
     """With the default loader workers, and every augmentation."""
     options = {"device": setup.kind, "precision": None, "deterministic": True, "cond": True, "augpipe": "bgcfnc"}
     with setup.working():
-        whole = run_tiny(tiny_zip, tmp_path, 2, tick=0.008, snap=1, **options)
+        whole = run_tiny(tiny_zip, tmp_path, 2, tick=0.008, snap=1, batch_gpu=8, **options)
     with setup.working():
         resumed = run(resume=snapshots_in(whole)[0], outdir=tmp_path / "resumed")
     assert_identical(resumed, whole)

@@ -10,6 +10,7 @@ import psutil
 import pytest
 import torch
 
+from tests import forked
 from tests.metrics.standin import load_standin
 from tests.runs.trainers import wait_until
 from tests.support import as_flags, assert_identical, cli, read_lines, state_of, tiny_options
@@ -170,7 +171,7 @@ def test_bad_input_writes_nothing(flags, changes, message, options, monkeypatch)
 def test_real_processes_die_with_the_sweep_save_at_a_signal_and_go_on(options):
     flags = as_flags(options | {"cond": True, "metrics": "cas9", "kimg": 0.4, "gamma": 1, "tick": 0.04})
     command = [sys.executable, "-m", "steadygan", "sweep", "--vary=glr", "--values=0.002,1e12", *flags]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    with forked.Popen(command, stdout=subprocess.DEVNULL) as process:
         wait_until(lambda: any(map(snapshots_in, runs_of(options))))
         (trainer,) = psutil.Process(process.pid).children()
         trainer.suspend()
@@ -182,12 +183,12 @@ def test_real_processes_die_with_the_sweep_save_at_a_signal_and_go_on(options):
         wait_until(lambda: not trainer.is_running() or trainer.status() == psutil.STATUS_ZOMBIE)
     assert state_of(runs_of(options)[0]).progress.images < 400
 
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with forked.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         next(line for line in process.stdout if line.startswith("tick "))
         process.terminate()
         output = process.communicate()[0]
     assert process.returncode == 128 + signal.SIGTERM and "Saved at" in output and len(runs_of(options)) == 1
-    output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    output = forked.run(command, check=True).stdout
     assert re.search("glr=1e12 .*(failed|ruined)", output) and "The winner is glr=0.002 (higher is better)" in output
     assert len(runs_of(options)) == 2 and state_of(runs_of(options)[0]).progress.images == 400
     assert list(options["outdir"].rglob(".*")) == []
