@@ -14,6 +14,7 @@ class TrainingConfig:
     batch: int = setting(32, low=1, high=MAX_BATCH)
     seed: int = setting(0, low=0, high=2**32 - 1, fixed=True)
     kimg: float = setting(25000.0, low=0.001)
+    recovery_kimg: float = setting(0.0, low=0, fixed=True)  # between checks for a collapse; 0: none
 
     @property
     def total_images(self) -> int:

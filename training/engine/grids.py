@@ -11,17 +11,17 @@ import torch
 from PIL.PngImagePlugin import PngImageFile
 
 from dnnlib.accumulation import groups_of
-from dnnlib.images import save_png, tile
+from dnnlib.images import save_png, tile, to_pillow
 from dnnlib.randomness import generator
 from training.data.training_set import TrainingSet
 from training.engine.cells import Cells
+from training.engine.resemblance import Resemblance, Sample, Size, resemblance
 from training.engine.step import Stepper
 
 LARGEST_GRID = 7680, 4320  # pixels; an 8K screen
 _CHEAP_PIXELS, _ENOUGH_CELLS = 80 * 80, 64
 REALS, UNTRAINED = "reals.png", "fakes_init.png"
 UNREADABLE = OSError, SyntaxError  # Pillow raises both
-Size = tuple[int, int]  # width and height, or columns and rows
 
 
 def grid_layout(width: int, height: int, images_between_grids: int) -> tuple[int, int]:
@@ -77,6 +77,14 @@ class Grids:
     def save_fakes(self, path: Path) -> None:
         self._save(path, self._fakes)
 
+    def resemblance(self) -> Resemblance | None:
+        """Of the fakes as they are now, with no file written."""
+        if not (parts := self._in_rounds(self._fakes)):
+            return None
+        layout = self._columns, len(self._items) // self._columns
+        reals = Sample(to_pillow(tile(self._data.pictures(self._items), self._columns)), layout)
+        return resemblance(Sample(to_pillow(tile(np.concatenate(parts), self._columns)), layout, reals), reals)
+
     @torch.no_grad()
     def _fakes(self, cells: range) -> np.ndarray | None:
         stepper = self._stepper
@@ -85,9 +93,12 @@ class Grids:
             return None
         return ((images + 1) * 127.5).round().clamp(0, 255).to(torch.uint8).permute(0, 2, 3, 1).cpu().numpy()
 
-    def _save(self, path: Path, pictures: Callable[[range], np.ndarray | None]) -> None:
+    def _in_rounds(self, pictures: Callable[[range], np.ndarray | None]) -> list[np.ndarray]:
         rounds = groups_of(range(len(self._items)), self._stepper.round_size)
-        if parts := [part for part in map(pictures, rounds) if part is not None]:
+        return [part for part in map(pictures, rounds) if part is not None]
+
+    def _save(self, path: Path, pictures: Callable[[range], np.ndarray | None]) -> None:
+        if parts := self._in_rounds(pictures):
             height, width = parts[0].shape[1:3]
             notes = {"cell": f"{width}x{height}", "images": str(self._stepper.progress.images)}
             save_png(tile(np.concatenate(parts), self._columns), path, notes)

@@ -23,6 +23,7 @@ from training.engine.grids import REALS, UNTRAINED, Grids, grid_name, scheduled_
 from training.engine.logs import Logs, append_lines, format_duration, keep_records, public_output, show
 from training.engine.model import SavedModel
 from training.engine.progress import DivergedError
+from training.engine.recovery import SETBACKS
 from training.engine.rounds import first_line
 from training.engine.snapshot import RunRecord, RunState, Snapshot, Ticks, write_snapshot
 from training.engine.statistics import Clock, Summary, single
@@ -33,6 +34,7 @@ _STEP_SECONDS, _VALIDATION_SECONDS, _GRID_SECONDS = 2.0, 1.0, 5.0  # that a stop
 _WEEK_SECONDS = 7 * 86400
 _SLOW_SECONDS = 5.0  # work that is over sooner leaves time for a proper estimate
 _GRID_IMAGES = 100  # the largest grid costs about as much as training on these
+_CHECK_IMAGES = 256  # that pay for the grid of 64 cells which a check for a collapse draws
 Notify = Callable[[str, Any], bool]  # gives an event and its value to the callbacks; true asks for a stop
 
 
@@ -135,8 +137,10 @@ class Loop:
         grace, minutes = GracePeriod(self._stop, _STEP_SECONDS), self.run.execution.save_minutes
         if not self._policy.allows("times"):  # they would decide which step is saved, and whether a paid one counts
             grace, minutes, self._stop.has_progress = GracePeriod(self._stop, math.inf), 0, True
+        self._recover()  # an error in a check saves the step before it
         while True:
             self._step(grace)
+            self._recover()
             overdue = 0 < minutes * 60 <= time.monotonic() - self._saved_at
             # All must decide alike. One process may have had to shrink its rounds, or to give up the fused kernels.
             signal, save_is_due, negated, is_stock = self.group.largest(
@@ -157,6 +161,14 @@ class Loop:
                     self._call_back()
             if (is_tick or save_is_due) and self._agree_to_stop():
                 return 0
+
+    def _recover(self) -> None:
+        stepper, recipe, images = self.stepper, self.stepper.recipe, self.stepper.progress.images
+        if recipe.recovery and recipe.recovery.is_due(images):
+            grids = Grids(stepper, stepper.data, _CHECK_IMAGES * recipe.preview_passes)
+            with self.group.patient():
+                seen = self.group.broadcast(grids.resemblance() if self.group.is_main else None)
+            recipe.recovery.check(seen, recipe.trained_tensors(), images, self.run.record.data.fingerprint)
 
     def _rescue(self) -> None:
         """The main process alone: the others may be gone."""
@@ -257,6 +269,8 @@ class Loop:
         stepper, progress = self.stepper, self.stepper.progress
         self._logged_step = progress.step
         in_line = stepper.recipe.progress_stats(progress)
+        if stepper.recipe.recovery:
+            in_line[SETBACKS] = stepper.recipe.recovery.setbacks
         if stepper.mechanism and self.group.is_main:
             in_line |= stepper.mechanism.statistics()
         values = {"Progress/tick": self.run.ticks.next, "Progress/kimg": progress.images / 1000, **in_line}

@@ -24,6 +24,7 @@ _REFUSALS = {
     "--metrics": f"--metrics looks at the real pictures without noise. {_LEAVE_OUT}",
     "--patience": "--patience needs a metric that ranks snapshots. A private run has none, so give --patience=0.",
     "--subset": f"--subset chooses pictures by their place, so one more would change the others. {_LEAVE_OUT}",
+    "recovery": f"training.recovery_kimg compares with the real pictures without noise. {_LEAVE_OUT}",
     "--time": "--time does not apply to a private run: its choices would reveal the pictures' sizes and number, "
     "and the privacy budget sets the length. Leave it out.",
     "other data": "a private run goes on only with the pictures that its budget was worked out for.",
@@ -114,6 +115,8 @@ def enforced(recipe: str, settings: Settings, records: int, note: Callable[[str]
         return settings
     if recipe.partition("+")[0] == "mspie":
         policy.require("mspie")
+    if settings.get("training.recovery_kimg"):
+        policy.require("recovery")
     delta = settings[DELTA] or min(1e-5, 1 / (10 * records))
     if delta >= 1 / records:
         raise SteadyGANError(

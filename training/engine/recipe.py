@@ -2,11 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from torch import Tensor, nn
 
 from dnnlib.devices import Placement
+from dnnlib.errors import SteadyGANError
 from dnnlib.optimizer import Optimizer
 from dnnlib.settings import Settings, tagged
 from training.data.layouts import Layout
@@ -17,6 +18,7 @@ from training.engine.config import RunConfig
 from training.engine.model import SavedModel
 from training.engine.phase import Phase
 from training.engine.progress import Progress
+from training.engine.recovery import Recovery
 
 
 class Loadable(ABC):
@@ -40,6 +42,7 @@ class Recipe(Loadable):
     follows_length = False  # whether a schedule depends on --kimg
     modules: nn.ModuleDict  # networks and running state; a snapshot holds every tensor in it
     optimizers: dict[str, Optimizer]
+    recovery: Recovery | None = None
 
     @abstractmethod
     def __init__(self, config: Any, shape: DataShape, placement: Placement) -> None:
@@ -104,8 +107,19 @@ class Recipe(Loadable):
             for name, live in self.modules.state_dict().items()
         }
 
+    def with_recovery(self, kimg: float) -> Self:
+        """Adds the state that `training.recovery_kimg` calls for, if any."""
+        if kimg and self.layout != "pictures":
+            raise SteadyGANError(f"training.recovery_kimg needs a set of pictures; this recipe takes {self.layout}.")
+        self.recovery = Recovery(self.trained_tensors(), max(round(kimg * 1000), 1)) if kimg else None
+        return self
+
     def tensors(self) -> dict[str, Tensor]:
         """Every live tensor of the run, by its name in a snapshot."""
+        return self.trained_tensors() | (self.recovery.tensors() if self.recovery else {})
+
+    def trained_tensors(self) -> dict[str, Tensor]:
+        """Those of the networks, the running state and the optimisers."""
         tensors: Mapping[str, Tensor] = self.modules.state_dict()
         return dict(tensors) | {
             f"optimizer.{owner}.{name}": tensor

@@ -184,7 +184,8 @@ class Stepper:
         self.health.record(phase.name, bool(finite))
         if not finite:
             return
-        phase.optimizer.step(total.gradients, phase.lr_scale, phase.betas, phase.eps)
+        slowing = self.recipe.recovery.lr_scale if self.recipe.recovery else 1.0
+        phase.optimizer.step(total.gradients, phase.lr_scale * slowing, phase.betas, phase.eps)
         self.statistics.add(statistics)
         if phase.after:
             phase.after(_joined([{name: torch.from_numpy(v) for name, v in share.items()} for share in shares]))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from training.augment.ada import HIGH_P
+from training.engine.recovery import SETBACKS
 from training.report.reader import KIMG, RunView
 
 LASTING_TICKS = 3
@@ -23,7 +24,7 @@ class Finding:
 
 
 def diagnose(run: RunView) -> list[Finding]:
-    return [finding for check in (_high_p, _overfitting, _skipped) if (finding := check(run))]
+    return [finding for check in (_went_back, _high_p, _overfitting, _skipped) if (finding := check(run))]
 
 
 def rate_flags(run: RunView) -> str:
@@ -41,6 +42,25 @@ def _above_since(run: RunView, name: str, limit: float) -> float | None:
     curve = run.curves[name]
     start = np.flatnonzero(curve.values <= limit).max(initial=-1) + 1
     return float(curve.kimg[start]) if len(curve.kimg) - start >= LASTING_TICKS else None
+
+
+def last_rise(run: RunView, count: str) -> float | None:
+    """The kimg of the tick by which a count had reached its newest value; None while it is 0."""
+    if not run.latest(count):
+        return None
+    curve = run.curves[count]
+    return float(curve.kimg[np.argmax(curve.values == curve.values[-1])])
+
+
+def _went_back(run: RunView) -> Finding | None:
+    if (last := last_rise(run, SETBACKS)) is None:
+        return None
+    return Finding(
+        "It went back after a collapse",
+        f"{run.latest(SETBACKS):.0f} time(s), the last by {last:g} kimg, it returned to a sound state and halved its "
+        "learning rates. Snapshots from just before that may be ruined.",
+        f"Nothing, if the newest pictures are good. In a new run, lower {rate_flags(run)}.",
+    )
 
 
 def _high_p(run: RunView) -> Finding | None:
@@ -70,11 +90,9 @@ def _overfitting(run: RunView) -> Finding | None:
 
 
 def _skipped(run: RunView) -> Finding | None:
-    curve = run.curves.get("Progress/skipped")
-    if curve is None or not curve.values[-1]:
+    if (last := last_rise(run, "Progress/skipped")) is None:
         return None
-    total = curve.values[-1]
-    last = curve.kimg[np.argmax(curve.values == total)]
+    total = run.latest("Progress/skipped")
     wider = "" if run.options.get("execution.precision") in ("fp32", "fp64") else ", or use --precision=fp32"
     return Finding(
         "Updates were skipped",

@@ -14,7 +14,7 @@ from PIL import Image
 from PIL.PngImagePlugin import PngImageFile
 
 from training.engine.grids import REALS, UNREADABLE, UNTRAINED, Size, grid_name, layout_of, numbered_grids
-from training.report.resemblance import Resemblance, Sample, resemblance
+from training.engine.resemblance import Resemblance, Sample, resemblance
 
 MOST_GRIDS = 24
 MOST_COLUMNS, MOST_ROWS = 16, 10

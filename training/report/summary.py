@@ -5,17 +5,17 @@ import re
 import numpy as np
 
 from training.engine.folder import sign_of, takes_results
-from training.report.diagnosis import Finding, mirroring, rate_flags
+from training.engine.recovery import SETBACKS
+from training.engine.resemblance import ALL_CLIPPED, FAR, HEALTHY_VARIETY, LOW_VARIETY, Resemblance
+from training.report.diagnosis import Finding, last_rise, mirroring, rate_flags
 from training.report.gallery import WITHOUT_A_SET
 from training.report.reader import DISTANCE, KIMG, METRICS_PREFIX, Curve, RunView
-from training.report.resemblance import Resemblance
 
 # Ages are in steps. Healthy young generators can be grey, garish or all alike, so some signs count only later.
 FEWEST_STEPS, SETTLED_STEPS, LONG_STEPS = 20, 500, 10_000
-ALL_CLIPPED, FAR, HEALTHY_DISTANCE = 0.92, 0.6, 0.3
+NO_VARIETY, HEALTHY_DISTANCE = 0.12, 0.3
 FOOLED_LOGITS, EXPLODED_LOGITS = 0.2, 100  # between the mean scores of reals and fakes
 FROZEN_SHARE = 1e-4  # of G's learning rate
-NO_VARIETY, LOW_VARIETY, HEALTHY_VARIETY = 0.12, 0.25, 0.5
 NO_DIFFERENCE = 2.0  # grey levels, where there are no reals to compare with
 MANY_COPIES, LOW_RATIO = 0.01, 0.75  # of `mem`; new real pictures give about 0 and 1
 NEAR, SHARP = 0.6, 0.2  # a blur is near to every picture, so nearness counts only at a small patch distance
@@ -98,6 +98,7 @@ def _diverged(run: RunView) -> Finding | None:
     (kimg, newest), first = grids[-1], grids[0][1]
     age, distance = _steps(run, kimg), newest.distance or 0
     clipped = [at for at, grid in grids if grid.clipped >= ALL_CLIPPED and (grid.distance or FAR) >= FAR]
+    clipped = [at for at in clipped if at >= (last_rise(run, SETBACKS) or 0)]  # it has gone back on the others
     may_be_young = first.clipped > ALL_CLIPPED / 1.5 and age < SETTLED_STEPS  # diffusion starts as clipped noise
     has_recovered = newest.clipped < ALL_CLIPPED and distance < HEALTHY_DISTANCE
     has_left = distance > 1.25 * max(first.distance or 0, FAR) and age >= FEWEST_STEPS

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from PIL import Image
 
-from training.engine.grids import Size
-
+Size = tuple[int, int]  # width and height, or columns and rows
+ALL_CLIPPED, FAR, LOW_VARIETY, HEALTHY_VARIETY = 0.92, 0.6, 0.25, 0.5
 SIDES = 32, 16, 8  # cells are shrunk to each of these; at the last, layout and colour count, and layer noise does not
 FEWEST_CELLS, MOST_CELLS = 4, 256
 _PATCH_SIDE, _DIRECTIONS, _MOST_PATCHES = 3, 32, 4096
@@ -23,6 +23,16 @@ class Resemblance:
     distance: float | None = None  # between the fakes' patches and the reals', in the reals' standard deviations
     variety: float | None = None  # `difference`, as a share of the reals'
     nearness: float | None = None  # the median distance to the nearest real picture; another real one has about 1
+
+    @property
+    def is_sound(self) -> bool:
+        return (self.variety or 0) >= HEALTHY_VARIETY and self.clipped < ALL_CLIPPED / 2 and (self.distance or 0) < FAR
+
+    @property
+    def is_ruined(self) -> bool:
+        """A healthy young generator may look so too."""
+        is_alike = self.variety is not None and self.variety < LOW_VARIETY
+        return is_alike or self.clipped >= ALL_CLIPPED or (self.distance or 0) >= 1.25 * FAR
 
 
 class Sample:
