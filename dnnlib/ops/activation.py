@@ -8,10 +8,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dnnlib.ops import fir
-from dnnlib.ops.conv import conv2d, mix_channels
+from dnnlib.ops.conv import mix_channels
 from dnnlib.ops.cpu import programs
 from dnnlib.ops.fused import activation as fused
-from dnnlib.ops.modes import channels_last, is_eager_cpu, wants_fused_kernels, wants_stock_ops, wants_weight_gradients
+from dnnlib.ops.modes import is_eager_cpu, wants_fused_kernels, wants_stock_ops, wants_weight_gradients
 
 SLOPE = fused.SLOPE
 GAIN = math.sqrt(2)  # keeps the variance; callers fold it into their weights and biases
@@ -51,7 +51,7 @@ def activate(
     A clamp of 0 is none. `overwrite` promises that nothing reads x again, not even a backward pass.
     """
     if wants_fused_kernels() and scale is None and noise is None:
-        return _fused(fused.Operands(x, bias=bias), clamp, x.dtype)[0]
+        return activate_fused(fused.Operands(x, bias=bias), clamp, x.dtype)[0]
     if not wants_stock_ops():
         return _Activate.apply(x, scale, noise, bias, clamp, overwrite and is_eager_cpu(x))
     x = x if scale is None else x * scale
@@ -60,59 +60,12 @@ def activate(
     return y.clamp(-clamp, clamp) if clamp else y
 
 
-def activate_styled(
-    x: Tensor,
-    scale: Tensor,
-    noise: Tensor | None,
-    strength: Tensor,
-    bias: Tensor,
-    clamp: float,
-    readers: Readers,
-    blurs: bool,
-) -> tuple[Any, Any]:
-    """What the readers make of `activate`, with scale [N, C], and the noise times its strength.
-
-    With `blurs`, x comes from a doubling convolution, and is filtered first.
-    """
-    if wants_fused_kernels() or programs.suits(x):
-        operands = fused.Operands(x, scale, bias=bias, style=readers.style, to_colours=readers.to_colours)
-        if noise is not None:
-            planes = noise.to(bias.dtype).expand(len(x), -1, -1, -1)
-            operands = operands._replace(planes=planes, spread=strength.expand(1, len(bias)))
-        maps, colours = _fused(operands, clamp, readers.dtype, "before" if blurs else "none")
-        return maps, None if colours is None else colours + readers.colour_bias[:, None, None]
-    x = fir.blur(x, padding=1, gain=4) if blurs else x
-    added = None if noise is None else (noise * strength).to(x.dtype)
-    return readers.read(activate(x, bias.to(x.dtype), clamp, scale=scale.to(x.dtype)[:, :, None, None], noise=added))
+def has_kernel(x: Tensor, channels: int | None = None) -> bool:
+    """Whether `activate_fused` takes these maps, or such maps with that many channels."""
+    return wants_fused_kernels() or programs.suits(x, channels)
 
 
-def convolve_and_activate(
-    x: Tensor,
-    weight: Tensor,
-    bias: Tensor,
-    stride: int,
-    clamp: float,
-    dtype: torch.dtype,
-    *,
-    blurs: bool,
-    residual: Tensor | None,
-) -> Tensor:
-    """The result in `dtype`: filtered for a convolution of stride 2 if it `blurs`, or else plus any residual."""
-    kernel = weight.shape[2]
-    padding = kernel // 2 if stride == 1 else 0
-    is_compiled = programs.suits(x, len(weight)) and (kernel > 1 or dtype == x.dtype)
-    if not (wants_fused_kernels() or is_compiled):
-        x = channels_last(x).to(dtype) if kernel == 1 else x
-        y = activate(conv2d(x, weight.to(x.dtype), bias.to(x.dtype), stride, padding), clamp=clamp, overwrite=True)
-        return (fir.blur(y, padding=2) if blurs else y if residual is None else y + residual).to(dtype)
-    if kernel == 1:  # it reads a picture, which the kernel does itself
-        operands = fused.Operands(planes=x, spread=weight.flatten(1).T, bias=bias)
-    else:
-        operands = fused.Operands(conv2d(x, weight, None, stride, padding), bias=bias)
-    return _fused(operands, clamp, dtype, "after" if blurs else "none", residual)[0]
-
-
-def _fused(
+def activate_fused(
     operands: fused.Operands,
     clamp: float,
     dtype: torch.dtype | None,
@@ -122,11 +75,11 @@ def _fused(
     """By Triton's kernels, or else by the CPU's compiled ones, which neither filter nor change the type."""
     if wants_fused_kernels():
         return fused.activate(operands, clamp, dtype, blur=blur, residual=residual)
-    from dnnlib.ops.cpu import activation as passes
+    from dnnlib.ops.cpu.activation import kernels  # only x86 machines have llvmlite
 
     if blur == "before":
         operands = operands._replace(x=fir.blur(operands.x, padding=1, gain=4))
-    maps, colours = fused.activate(operands, clamp, dtype, residual=residual, passes=passes)
+    maps, colours = fused.activate(operands, clamp, dtype, residual=residual, kernels=kernels)
     return dtype and (fir.blur(maps, padding=2) if blur == "after" else maps).to(dtype), colours
 
 

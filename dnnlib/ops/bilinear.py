@@ -1,44 +1,29 @@
 """Bilinear sampling at fixed positions, differentiable in the picture to any order."""
 
-from typing import Any
+from functools import partial
 
 import torch
 from torch import Tensor
+
+from dnnlib.ops.linear import linear
 
 _BILINEAR, _ZEROS = 0, 0  # aten's codes for the interpolation and the padding
 
 
 def sample(x: Tensor, grid: Tensor) -> Tensor:
     """grid: [N, H, W, 2] of (x, y), where ±1 are the centres of the edge pixels."""
-    return _Sample.apply(x, grid)
+    return linear(partial(_sample, grid), partial(_scatter, grid, x.shape), x)
 
 
-class _Sample(torch.autograd.Function):
-    """Linear in the picture, so it and its adjoint are each other's gradients."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, grid: Tensor) -> Tensor:
-        ctx.save_for_backward(grid)
-        ctx.shape = x.shape
-        return torch.grid_sampler_2d(x, grid, _BILINEAR, _ZEROS, True)  # cuDNN's sampler cannot be compiled
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return _Scatter.apply(grad, ctx.saved_tensors[0], ctx.shape), None
+def _sample(grid: Tensor, x: Tensor) -> Tensor:
+    return torch.grid_sampler_2d(x, grid, _BILINEAR, _ZEROS, True)  # cuDNN's sampler cannot be compiled
 
 
-class _Scatter(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, grad: Tensor, grid: Tensor, shape: torch.Size) -> Tensor:
-        ctx.save_for_backward(grid)
-        if grad.device.type == "mps" or (not grad.is_cpu and torch.are_deterministic_algorithms_enabled()):
-            return scatter_by_index(grad, grid, shape)  # the kernel below is missing there, or uses atomics
-        unread = grad.new_zeros(()).expand(shape)
-        return torch.ops.aten.grid_sampler_2d_backward(grad, unread, grid, _BILINEAR, _ZEROS, True, [True, False])[0]
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
-        return _Sample.apply(grad, ctx.saved_tensors[0]), None, None
+def _scatter(grid: Tensor, shape: torch.Size, grad: Tensor) -> Tensor:
+    if grad.device.type == "mps" or (not grad.is_cpu and torch.are_deterministic_algorithms_enabled()):
+        return scatter_by_index(grad, grid, shape)  # the kernel below is missing there, or uses atomics
+    unread = grad.new_zeros(()).expand(shape)
+    return torch.ops.aten.grid_sampler_2d_backward(grad, unread, grid, _BILINEAR, _ZEROS, True, [True, False])[0]
 
 
 def scatter_by_index(grad: Tensor, grid: Tensor, shape: torch.Size) -> Tensor:

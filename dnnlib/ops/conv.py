@@ -73,7 +73,7 @@ class _Convolution(torch.autograd.Function):
         wide_x, wide_bias = _prepared(x), None if bias is None else widened(bias)
         if not _suits_winograd(wide_x, weight, geometry):
             return _convolve(wide_x, _prepared(weight), wide_bias, geometry).to(x.dtype)
-        y = _sweep(wide_x, widened(weight), geometry, True, None)[0]
+        y = _sweep(wide_x, weight, geometry, True, None)[0]
         return (y if wide_bias is None else y.add_(wide_bias[:, None, None])).to(x.dtype)
 
     @staticmethod
@@ -85,7 +85,7 @@ class _Convolution(torch.autograd.Function):
             wide_grad, wide_x = _prepared(grad), _prepared(x)
             sums_fit = 4 * weight.nbytes * torch.get_num_threads() <= max(MOST_GRADIENT_BYTES, 2 * grad.nbytes)
             if sums_fit and _suits_winograd(wide_grad, weight, back):
-                x_grad, weight_grad = _sweep(wide_grad, widened(weight), back, ctx.needs_input_grad[0], wide_x)
+                x_grad, weight_grad = _sweep(wide_grad, weight, back, ctx.needs_input_grad[0], wide_x)
             else:
                 source, result = (wide_x, wide_grad) if back.transposed else (wide_grad, wide_x)
                 weight_grad = _weight_gradient(source, result, _prepared(weight), back)
@@ -94,11 +94,6 @@ class _Convolution(torch.autograd.Function):
         if ctx.needs_input_grad[0] and x_grad is None:
             x_grad = _Convolution.apply(grad, weight, None, back)
         return x_grad, weight_grad, bias_grad, None  # autograd rounds each to its input's type
-
-
-def _suits_products(x: Tensor) -> bool:
-    """Whether our own matrix products may stand in for oneDNN. They are for CPUs, and record no graph."""
-    return sparse.suits(x) and not torch.is_grad_enabled()
 
 
 def _suits_winograd(x: Tensor, weight: Tensor, geometry: Geometry) -> bool:
@@ -111,9 +106,9 @@ def _suits_winograd(x: Tensor, weight: Tensor, geometry: Geometry) -> bool:
 
 
 def _sweep(x: Tensor, weight: Tensor, geometry: Geometry, convolves: bool, partner: Tensor | None) -> tuple[Any, Any]:
-    from dnnlib.ops.cpu import winograd
+    from dnnlib.ops.cpu import winograd  # only x86 machines have llvmlite
 
-    return winograd.sweep(x, weight, *geometry[:3], convolves, partner)
+    return winograd.sweep(x, widened(weight), *geometry[:3], convolves, partner)
 
 
 def _convolve(x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry) -> Tensor:
@@ -125,10 +120,11 @@ def _weight_gradient(source: Tensor, result_grad: Tensor, weight: Tensor, geomet
     """Of the untransposed convolution from `source` to a result.
 
     oneDNN's channels-last kernel for this falls to a third of its forward speed once a layer outgrows the cache.
+    Our own matrix products stand in for it on a CPU, but they record no graph.
     """
     stride, padding, _, groups = geometry
     pixels, grads, channels = source.permute(0, 2, 3, 1), result_grad.permute(0, 2, 3, 1), min(weight.shape[:2])
-    if channels >= PATCH_CHANNELS and groups == 1 and _suits_products(source):
+    if channels >= PATCH_CHANNELS and groups == 1 and sparse.suits(source) and not torch.is_grad_enabled():
         padded = F.pad(pixels, (0, 0, *[padding] * 4)) if padding else pixels
         return patches.weight_gradient(padded, grads, weight.shape[2], stride).permute(0, 3, 1, 2)
     weight, layout = as_kernel(weight), ([stride] * 2, [padding] * 2, [1, 1], False, [0, 0], groups)

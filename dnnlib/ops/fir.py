@@ -1,7 +1,6 @@
 """Low-pass filtering and 2× resampling with the (1, 3, 3, 1) filter and zero padding."""
 
-import functools
-from typing import Any
+from functools import cache, partial
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor
 
 from dnnlib.ops.cpu import programs, sparse
 from dnnlib.ops.fused import fir as fused
+from dnnlib.ops.linear import linear
 from dnnlib.ops.modes import channels_last, wants_fused_kernels, wants_stock_ops, widened, widened_for_upsampling
 
 TAPS = (1, 3, 3, 1)
@@ -45,7 +45,7 @@ def add_doubled(detail: Tensor, picture: Tensor) -> Tensor:
     return double(picture) + detail
 
 
-@functools.cache
+@cache
 @torch.inference_mode(False)
 def _doubling(side: int, dtype: torch.dtype) -> Tensor:
     """[2 · side, side]."""
@@ -53,14 +53,30 @@ def _doubling(side: int, dtype: torch.dtype) -> Tensor:
 
 
 def _filter(x: Tensor, stride: int, padding: int, transposed: bool, gain: float) -> Tensor:
-    return (_convolve if wants_stock_ops() else _Filter.apply)(x, stride, padding, transposed, gain)
+    """The filter is symmetric, so its adjoint is another of these."""
+    if wants_stock_ops():
+        return _convolve(stride, padding, transposed, gain, x)
+    adjoint = (1, len(TAPS) - 1 - padding, False) if stride == 1 else (stride, padding, not transposed)
+    return linear(partial(_fastest, stride, padding, transposed, gain), partial(_fastest, *adjoint, gain), x)
+
+
+def _fastest(stride: int, padding: int, transposed: bool, gain: float, x: Tensor) -> Tensor:
+    wide = _widened(x, transposed)
+    if programs.suits(wide):
+        from dnnlib.ops.cpu import tiles  # only x86 machines have llvmlite
+
+        taps = tuple(tap * gain**0.5 / sum(TAPS) for tap in TAPS)
+        return tiles.fir(channels_last(wide), taps, stride, padding, transposed).to(x.dtype)
+    is_small = x.numel() * (stride**2 if transposed else 1) <= MOST_SPARSE_VALUES
+    method = _multiply if is_small and sparse.suits(wide) else _convolve
+    return method(stride, padding, transposed, gain, wide).to(x.dtype)
 
 
 def _widened(x: Tensor, transposed: bool) -> Tensor:
     return widened_for_upsampling(x) if transposed else widened(x)
 
 
-def _multiply(x: Tensor, stride: int, padding: int, transposed: bool, gain: float) -> Tensor:
+def _multiply(stride: int, padding: int, transposed: bool, gain: float, x: Tensor) -> Tensor:
     """One axis at a time, which halves the arithmetic."""
     pixels = x.permute(0, 2, 3, 1)
     for axis in (2, 1) if transposed else (1, 2):  # the longer rows while the picture is larger
@@ -69,7 +85,7 @@ def _multiply(x: Tensor, stride: int, padding: int, transposed: bool, gain: floa
     return pixels.permute(0, 3, 1, 2).detach()
 
 
-@functools.cache
+@cache
 def _matrix(size: int, stride: int, padding: int, gain: float) -> sparse.Matrix:
     dense = _dense(size, stride, padding, gain)
     return sparse.Matrix(dense.shape, np.stack(dense.nonzero()), dense[dense != 0])
@@ -81,7 +97,7 @@ def _dense(size: int, stride: int, padding: int, gain: float) -> np.ndarray:
     return np.take(TAPS, tap, mode="clip") * ((tap >= 0) & (tap < len(TAPS))) * (gain**0.5 / sum(TAPS))
 
 
-def _convolve(x: Tensor, stride: int, padding: int, transposed: bool, gain: float) -> Tensor:
+def _convolve(stride: int, padding: int, transposed: bool, gain: float, x: Tensor) -> Tensor:
     wide, channels = channels_last(_widened(x, transposed)), x.shape[1]
     convolve = F.conv_transpose2d if transposed else F.conv2d
     # A tensor made inside a `torch.func` transform must not outlive it in the cache.
@@ -89,32 +105,7 @@ def _convolve(x: Tensor, stride: int, padding: int, transposed: bool, gain: floa
     return convolve(wide, kernel, stride=stride, padding=padding, groups=channels).to(x.dtype)
 
 
-@functools.cache
+@cache
 def _kernel(channels: int, gain: float, dtype: torch.dtype, device: torch.device) -> Tensor:
     taps = torch.tensor(TAPS, dtype=torch.float64) / sum(TAPS)
     return (taps.outer(taps) * gain).repeat(channels, 1, 1, 1).to(device, dtype)
-
-
-class _Filter(torch.autograd.Function):
-    """The filter is symmetric, so its gradient is this same function, to any order."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, stride: int, padding: int, transposed: bool, gain: float) -> Tensor:
-        if stride == 1:
-            ctx.adjoint = (1, len(TAPS) - 1 - padding, False, gain)
-        else:
-            ctx.adjoint = (stride, padding, not transposed, gain)
-        wide = _widened(x, transposed)
-        if programs.suits(wide):
-            from dnnlib.ops.cpu import tiles
-
-            taps = tuple(tap * gain**0.5 / sum(TAPS) for tap in TAPS)
-            return tiles.fir(channels_last(wide), taps, stride, padding, transposed).to(x.dtype)
-        is_small = x.numel() * (stride**2 if transposed else 1) <= MOST_SPARSE_VALUES
-        return (_multiply if is_small and sparse.suits(wide) else _convolve)(
-            wide, stride, padding, transposed, gain
-        ).to(x.dtype)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return _Filter.apply(grad, *ctx.adjoint), None, None, None, None

@@ -63,7 +63,7 @@ class _WithSquares(torch.autograd.Function):
         ctx.transposed = transposed
         ordered = weight.transpose(0, 1) if transposed else weight.view_as(weight)
         if programs.suits(weight):
-            from dnnlib.ops.cpu.squares import sum_squares
+            from dnnlib.ops.cpu.squares import sum_squares  # only x86 machines have llvmlite
 
             return ordered.to(dtype), sum_squares(weight)
         if is_eager_cpu(weight):  # its convolutions take any layout, and its `vector_norm` is slow

@@ -4,18 +4,17 @@ The backward pass's own backward pass is, by the symmetry of second derivatives,
 results along its tangents. So the same code computes it, on dual numbers.
 """
 
-import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
 from dnnlib.ops.cpu.jit import Code, Value, Variable, kernel
-from dnnlib.ops.cpu.programs import Program, even_parts, vector_width
-from dnnlib.ops.fused.activation import SLOPE, SUMMED, Operands
+from dnnlib.ops.cpu.programs import Program, planned, vector_width
+from dnnlib.ops.fused.activation import SLOPE, Operands, Pass
 
 CHUNK = 1024  # pixels. Each chunk has its own sums, so they stay accurate, and do not depend on the threads
+_TANGENTS = [f"t_{name}" for name in Operands._fields]
 
 
 class _Dual(NamedTuple):
@@ -39,7 +38,7 @@ class _Variant(NamedTuple):
     """All that the compiled code depends on. A tangent's name starts with t_, and a gradient's with d_."""
 
     inputs: tuple[str, ...]
-    outputs: tuple[str, ...]  # whole maps and planes; the table of sums comes after them
+    outputs: tuple[str, ...]  # whole maps and planes, and last any table of sums
     sums: tuple[tuple[str, int], ...]  # each line of that table: an operand, and the plane or colour
     planes: int
     colours: int
@@ -60,7 +59,7 @@ def _activation(
     plane_stride: Value,
 ) -> None:
     """For the chunks from `first` to `last`, counted through all samples."""
-    buffers = {name: code.tensor(index) for index, name in enumerate((*variant.inputs, *variant.outputs, "sums"))}
+    buffers = {name: code.tensor(index) for index, name in enumerate((*variant.inputs, *variant.outputs))}
     chunks = (pixels + (CHUNK - 1)) // CHUNK
 
     def load(name: str, at: Value, absent: Value | None = None) -> _Dual:
@@ -76,7 +75,7 @@ def _activation(
 
     for chunk in code.range(first, last):
         sample, start = chunk // chunks, chunk % chunks * CHUNK
-        sums = buffers["sums"] + chunk * len(variant.sums) * channels
+        sums = code.tensor(len(buffers) - 1) + chunk * len(variant.sums) * channels
         for at in code.range(0, channels * len(variant.sums), code.width):
             sums[at] = code.zeros
         for pixel in code.range(start, (start + CHUNK < pixels).choose(start + CHUNK, pixels)):
@@ -90,17 +89,9 @@ def _activation(
             places = {"colours": colour_at, "d_planes": plane_at}
             across = {name: [Variable(code.zeros) for _ in places[name]] for name in places if name in variant.outputs}
             for channel in code.range(0, channels, code.width):
-                at, own, one = (
-                    (sample * pixels + pixel) * channels + channel,
-                    sample * channels + channel,
-                    code.zeros.like(1),
-                )
-                x, scale, style, d_maps = (
-                    load("x", at),
-                    load("scale", own, one),
-                    load("style", own, one),
-                    load("d_maps", at),
-                )
+                at, own = (sample * pixels + pixel) * channels + channel, sample * channels + channel
+                x, d_maps = load("x", at), load("d_maps", at)
+                scale, style = (load(name, own, code.zeros.like(1)) for name in ("scale", "style"))
                 spread = [load("spread", channels * k + channel) for k in range(variant.planes)]
                 to_colours = [load("to_colours", count * channels * k + own) for k in range(variant.colours)]
 
@@ -117,8 +108,8 @@ def _activation(
                     "spread": [grad * plane for plane in planes],
                     "bias": [grad],
                 }
-                for name in variant.outputs:
-                    if name not in across:
+                for name in ("maps", "d_x"):
+                    if name in variant.outputs:
                         buffers[name][at] = result(found[name][0])
                 for name, totals in across.items():
                     for total, term in zip(totals, found[name], strict=True):
@@ -144,95 +135,32 @@ def _activated(x: _Dual, clamp: float) -> tuple[_Dual, _Dual]:
     return _Dual(y, x.tangent and x.tangent * slope), _Dual(slope)
 
 
-@functools.lru_cache(512)
-def _program(variant: _Variant, dtype: torch.dtype, threads: int, **sizes: int) -> Program:
-    program, compiled = Program(dtype), _activation(dtype, vector_width(sizes["channels"], dtype), variant)
-    chunks = range(sizes["count"] * -(-sizes["pixels"] // CHUNK))
-    program.add([[compiled(first=own.start, last=own.stop, **sizes)] for own in even_parts(chunks, threads)])
-    return program
+def _plan(program: Program, variant: _Variant, size: tuple[int, ...], plane_stride: int) -> None:
+    count, channels, pixels = size[0], size[1], size[2] * size[3]
+    compiled = _activation(program.dtype, vector_width(channels, program.dtype), variant)
+    sizes = {"count": count, "pixels": pixels, "channels": channels, "plane_stride": plane_stride}
+    program.deal(range(count * -(-pixels // CHUNK)), lambda own: [compiled(first=own.start, last=own.stop, **sizes)])
 
 
-def _run(
-    given: Operands, clamp: float, further: Mapping[str, Tensor | None], asked: Mapping[str, bool], wanted: Operands
-) -> dict[str, Tensor]:
-    """The results that are `asked` for, and the `wanted` operands' gradients under those operands' names."""
-    like = given.planes if given.x is None else given.x
-    count, _, height, width = like.shape
-    channels = given.spread.shape[1] if given.x is None else given.x.shape[1]
-    planes, colours = (0 if part is None else len(part) for part in (given.spread, given.to_colours))
-    depths = {"maps": channels, "d_x": channels, "colours": colours, "d_planes": planes}
-    outputs = {
-        name: torch.empty(
-            count,
-            depths[name],
-            height,
-            width,
-            dtype=like.dtype,
-            device=like.device,
-            memory_format=torch.channels_last if name in ("maps", "d_x") else None,
-        )
-        for name, is_asked in {**asked, "d_x": wanted.x, "d_planes": wanted.planes}.items()
-        if is_asked
-    }
-    lines = {name: {"spread": planes, "to_colours": colours}.get(name, 1) for name in SUMMED if getattr(wanted, name)}
-    sums = like.new_empty(count, -(-height * width // CHUNK), sum(lines.values()), channels)
-    inputs = {name: tensor for name, tensor in {**given._asdict(), **further}.items() if tensor is not None}
+def kernels(work: Pass) -> list[Tensor]:
+    """They neither blur nor change the type."""
+    (count, channels, height, width), (planes, colours), given = work.size, work.depths, work.given
+    names = ["residual"] if work.name == "forward" else ["d_maps", "d_colours", *_TANGENTS]
+    named = given._asdict() | dict(zip(names, work.further, strict=False))
+    inputs = {name: tensor for name, tensor in named.items() if tensor is not None}
     pixels, each = count * height * width, count * channels
     values = dict.fromkeys(("x", "residual", "d_maps"), pixels * channels) | {"scale": each, "style": each}
     values |= {"planes": pixels * planes, "spread": planes * channels, "bias": channels}
     values |= {"to_colours": colours * each, "d_colours": colours * pixels}
-    if wrong := [name for name, tensor in inputs.items() if tensor.numel() != values[name.removeprefix("t_")]]:
-        raise ValueError(
-            f"the {wrong[0]} of {tuple(inputs[wrong[0]].shape)} does not fit the maps"
-        )  # the kernel would read past it
+    for name, tensor in inputs.items():
+        if tensor.numel() != values[name.removeprefix("t_")]:  # the kernel would read past it
+            raise ValueError(f"the {name} of {tuple(tensor.shape)} does not fit the maps")
 
-    table = tuple((name, k) for name, number in lines.items() for k in range(number))
-    variant, plane_stride = (
-        _Variant(tuple(inputs), tuple(outputs), table, planes, colours, clamp, "t_x" in further),
-        given.planes.stride(0) if planes else 0,
-    )
-    program = _program(
-        variant,
-        like.dtype,
-        torch.get_num_threads(),
-        count=count,
-        pixels=height * width,
-        channels=channels,
-        plane_stride=plane_stride,
-    )
-    program.run(*inputs.values(), *outputs.values(), sums)
-
-    found = {name.removeprefix("d_"): tensor for name, tensor in outputs.items()}
-    for name, total in zip(
-        lines, sums.sum(1).transpose(0, 1).split(list(lines.values())) if lines else (), strict=True
-    ):
-        found[name] = (total.sum(1) if name in ("spread", "bias") else total).reshape(getattr(given, name).shape)
-    return found
-
-
-def forward(
-    given: Operands, residual: Tensor | None, clamp: float, dtype: torch.dtype | None, blur: str
-) -> tuple[Any, Any]:
-    found = _run(
-        given, clamp, {"residual": residual}, {"maps": bool(dtype), "colours": given.to_colours is not None}, Operands()
-    )
-    return found.get("maps"), found.get("colours")
-
-
-def backward(given: Operands, grads: Sequence[Tensor | None], wanted: Operands, clamp: float, blur: str) -> Operands:
-    return Operands(**_run(given, clamp, {"d_maps": grads[0], "d_colours": grads[1]}, {}, wanted))
-
-
-def second(
-    given: Operands,
-    grads: Sequence[Tensor | None],
-    tangents: Operands,
-    wanted: Operands,
-    of_grads: Sequence[bool],
-    clamp: float,
-) -> tuple[Any, ...]:
-    further = {"d_maps": grads[0], "d_colours": grads[1]} | {
-        f"t_{name}": tensor for name, tensor in tangents._asdict().items()
-    }
-    found = _run(given, clamp, further, {"maps": of_grads[0], "colours": of_grads[1]}, wanted)
-    return tuple(map(found.get, (*Operands._fields, "maps", "colours")))
+    buffers = work.buffers(1, chunks := -(-height * width // CHUNK))
+    table = tuple((name, k) for name, number in work.lines.items() for k in range(number))
+    if table:  # each chunk's lines lie together
+        buffers["sums"] = buffers["sums"].view(count, chunks, -1, channels).movedim(2, 0)
+    variant = _Variant(tuple(inputs), tuple(buffers), table, planes, colours, work.clamp, work.name == "second")
+    dtype, stride = next(iter(inputs.values())).dtype, given.planes.stride(0) if planes else 0
+    planned(_plan, dtype, variant, work.size, stride).run(*inputs.values(), *buffers.values())
+    return list(buffers.values())

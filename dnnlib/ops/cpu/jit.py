@@ -199,11 +199,8 @@ def _write_runner() -> str:
     code = Code(ir.FunctionType(ir.VoidType(), [INTEGER, INTEGER, POINTER]))
     code.function.calling_convention = "win64cc" if sys.platform == "win32" else ""  # PyTorch calls this one
     builder, (begin, end, context) = code.builder, code.function.args
-    table, calls, buffers = (
-        code.word(context, 0),
-        code.word(context, 1),
-        builder.gep(context, [INTEGER(2)], source_etype=INTEGER),
-    )
+    table, calls = code.word(context, 0), code.word(context, 1)
+    buffers = builder.gep(context, [INTEGER(2)], source_etype=INTEGER)
     for index in code.range(calls * Value(code, begin), calls * Value(code, end)):
         line = table + index * (8 * CALL_WORDS)
         address = code.word(line, 0)

@@ -1,6 +1,6 @@
 """The compiled kernels that convolutions and filters are made of. Maps are [N, H, W, C], and contiguous."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from dnnlib.ops.cpu.jit import Code, Pointer, Value, Variable, kernel
@@ -41,10 +41,11 @@ def _clear(code: Code, values: Pointer, start: Value | int, stop: Value) -> None
 
 
 @kernel
-def to_points(
+def transform_tiles(
     code: Code,
     transform: Transform,
     is_narrow: bool,  # whether one vector holds all channels
+    is_transposed: bool,
     *,
     maps: Pointer,
     height: Value,
@@ -60,79 +61,52 @@ def to_points(
     lines: Pointer,  # room for one padded line of pixels for each point, and one more
     length: Value,  # of such a line
     zeros: Pointer,
-) -> None:
-    matrix, step = transform
-    channels = code.integer(code.width) if is_narrow else channels
-    count, window, row_values = len(matrix), len(matrix[0]), width * channels
-    for line in code.range(0, count):
-        _clear(code, lines + line * length, 0, padding * channels)
-        _clear(code, lines + line * length, padding * channels + row_values, length)
-    for row in code.range(first, last):
-        picture, ys = maps + row // rows * height * row_values, [row % rows * step - padding + y for y in range(window)]
-        sources = [((y >= 0) & (y < height)).choose(picture + y * row_values, zeros) for y in ys]
-        _combine(code, matrix, sources, [lines + length * y + padding * channels for y in range(count)], row_values)
-        for line in code.range(0, count):
-            for column in code.range(0, columns):
-                pixels = lines + line * length + column * step * channels
-                tile = points + line * count * pitch + ((row - first) * columns + column) * channels
-                sources = [pixels + channels * x for x in range(window)]
-                _combine(
-                    code, matrix, sources, [tile + pitch * x for x in range(count)], None if is_narrow else channels
-                )
-
-
-@kernel
-def from_points(
-    code: Code,
-    transform: Transform,
-    is_narrow: bool,  # whether one vector holds all channels
-    *,
-    maps: Pointer,
-    height: Value,
-    width: Value,
-    channels: Value,
-    padding: Value,
-    rows: Value,
-    columns: Value,
-    first: Value,
-    last: Value,
-    points: Pointer,
-    pitch: Value,
-    lines: Pointer,
-    length: Value,
-    zeros: Pointer,
     top: Value,  # it writes only these rows of pixels, counted through all pictures
     bottom: Value,
 ) -> None:
-    """The transpose of `to_points`. Where a window overlaps the one before it, it adds to what that one wrote."""
-    matrix, step = tuple(zip(*transform.matrix, strict=True)), transform.step
+    """From maps to points; or if transposed, back. Then a window adds to what the one before it wrote."""
+    (matrix, step), transposed = transform, tuple(zip(*transform.matrix, strict=True))
     channels = code.integer(code.width) if is_narrow else channels
-    count, window, row_values = len(matrix[0]), len(matrix), width * channels
-    overlap, discarded = window - step, lines + length * count
-    for row in code.range(first, last):
+    count, window, row_values = len(matrix), len(matrix[0]), width * channels
+    overlap, pixel_values = window - step, None if is_narrow else channels
+    unpadded = [lines + length * y + padding * channels for y in range(count)]
+
+    def across(row: Value, line: Value) -> Iterator[tuple[list[Pointer], list[Pointer]]]:
+        """Each tile's window on one line, and its points."""
+        for column in code.range(0, columns):
+            pixels = lines + line * length + column * step * channels
+            tile = points + line * count * pitch + ((row - first) * columns + column) * channels
+            yield [pixels + channels * x for x in range(window)], [tile + pitch * x for x in range(count)]
+
+    def down(row: Value) -> Iterator[tuple[Value, Value]]:
+        """Each row of pixels in the windows, and whether the picture has it."""
+        for y in (row % rows * step - padding + offset for offset in range(window)):
+            yield row // rows * height + y, (y >= 0) & (y < height)
+
+    def read(row: Value) -> None:
+        sources = [exists.choose(maps + place * row_values, zeros) for place, exists in down(row)]
+        _combine(code, matrix, sources, unpadded, row_values)
+        for line in code.range(0, count):
+            for pixels, own in across(row, line):
+                _combine(code, matrix, pixels, own, pixel_values)
+
+    def write(row: Value) -> None:
         for line in code.range(0, count):
             _clear(code, lines + line * length, 0, channels * overlap)
-            for column in code.range(0, columns):
-                pixels = lines + line * length + column * step * channels
-                tile = points + line * count * pitch + ((row - first) * columns + column) * channels
-                targets = [pixels + channels * x for x in range(window)]
-                _combine(
-                    code,
-                    matrix,
-                    [tile + pitch * x for x in range(count)],
-                    targets,
-                    None if is_narrow else channels,
-                    targets[:overlap],
-                )
-        targets, addends = [], []
-        for offset in range(window):
-            y = row % rows * step - padding + offset
-            place = row // rows * height + y
-            is_own = (y >= 0) & (y < height) & (place >= top) & (place < bottom)
+            for pixels, own in across(row, line):
+                _combine(code, transposed, own, pixels, pixel_values, pixels[:overlap])
+        targets, addends, discarded = [], [], lines + length * count
+        for place, exists in down(row):
+            is_own = exists & (place >= top) & (place < bottom)
             targets.append(is_own.choose(maps + place * row_values, discarded))
             addends.append((is_own & (row % rows > 0)).choose(targets[-1], zeros))
-        sources = [lines + length * y + padding * channels for y in range(count)]
-        _combine(code, matrix, sources, targets, row_values, addends[:overlap])
+        _combine(code, transposed, unpadded, targets, row_values, addends[:overlap])
+
+    for line in () if is_transposed else code.range(0, count):
+        _clear(code, lines + line * length, 0, padding * channels)
+        _clear(code, lines + line * length, padding * channels + row_values, length)
+    for row in code.range(first, last):
+        (write if is_transposed else read)(row)
 
 
 @kernel

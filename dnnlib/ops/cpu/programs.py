@@ -8,7 +8,7 @@ import ctypes
 import functools
 import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any
 
@@ -56,17 +56,11 @@ def vector_width(channels: int, dtype: torch.dtype, registers: int = 1) -> int:
     )
 
 
-def even_parts(whole: range, parts: int) -> list[range]:
-    """None is empty."""
-    parts = min(parts, len(whole))
-    return [whole[part * len(whole) // parts : (part + 1) * len(whole) // parts] for part in range(parts)]
-
-
 class Program:
     """A pointer is an integer here, to which a number of values may be added."""
 
-    def __init__(self, dtype: torch.dtype) -> None:
-        self.dtype = dtype
+    def __init__(self, dtype: torch.dtype, threads: int) -> None:
+        self.dtype, self.threads = dtype, threads
         self._tables: list[np.ndarray] = []
         self._scratch, self._zeros = 0, np.zeros(0)
 
@@ -84,25 +78,28 @@ class Program:
             self._zeros = np.zeros(size)
         return 1 << OFFSET_BITS
 
-    def add(self, lanes: Sequence[Lane]) -> None:
-        """These start when all that were added before have ended."""
+    def deal(self, work: range, lane: Callable[[range], Lane]) -> None:
+        """Each thread gets the calls for an even part of the work. They start when all earlier calls have ended."""
+        parts = min(self.threads, len(work))
+        lanes = [lane(work[part * len(work) // parts : (part + 1) * len(work) // parts]) for part in range(parts)]
         table = np.zeros((len(lanes), max(map(len, lanes)), CALL_WORDS), np.int64)
-        for lines, lane in zip(table, lanes, strict=True):
-            for line, call in zip(lines, lane, strict=False):
+        for lines, calls in zip(table, lanes, strict=True):
+            for line, call in zip(lines, calls, strict=False):
                 line[: len(call)] = call
         self._tables.append(table)
+
+    @property
+    def lanes(self) -> int:
+        """Of the work that was dealt last."""
+        return len(self._tables[-1])
 
     def run(self, *tensors: Tensor | None) -> None:
         """They must have the shapes and strides that the program was planned for."""
         from dnnlib.ops.cpu.jit import runner
 
         assert all(tensor is None or (tensor.is_cpu and tensor.dtype == self.dtype) for tensor in tensors)
-        scratch = self._room()
-        starts = [
-            scratch.data_ptr(),
-            self._zeros.ctypes.data,
-            *(0 if one is None else one.data_ptr() for one in tensors),
-        ]
+        buffers = [0 if tensor is None else tensor.data_ptr() for tensor in tensors]
+        starts = [self._room().data_ptr(), self._zeros.ctypes.data, *buffers]
         for table in self._tables:
             context = (ctypes.c_int64 * (2 + len(starts)))(table.ctypes.data, table.shape[1], *starts)
             _parallel_for()(0, len(table), 1, runner(), context)
@@ -113,3 +110,14 @@ class Program:
         if not hasattr(_kept, "room") or _kept.room.numel() < size:
             _kept.room = torch.empty(size, dtype=torch.uint8, device="cpu")
         return _kept.room
+
+
+def planned(plan: Callable[..., object], dtype: torch.dtype, *key: Hashable) -> Program:
+    """As `plan(program, *key)` fills it, which it does once for each key, type and number of threads."""
+    return _planned(plan, dtype, torch.get_num_threads(), key)
+
+
+@functools.lru_cache(1024)
+def _planned(plan: Callable[..., object], dtype: torch.dtype, threads: int, key: tuple[Hashable, ...]) -> Program:
+    plan(program := Program(dtype, threads), *key)
+    return program

@@ -5,12 +5,13 @@ pads, filters and reorders in one pass, at nearly the speed of a copy.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from dnnlib.ops.linear import linear
 from dnnlib.ops.modes import is_eager_cpu
 
 _SUM = 0  # aten's code for the mode
@@ -38,7 +39,8 @@ def suits(x: Tensor) -> bool:
 
 def multiply(matrix: Matrix, x: Tensor, axis: int, transposed: bool = False) -> Tensor:
     """Along one axis. It is fastest when the later axes hold many values."""
-    return _Product.apply(x, matrix, axis % x.ndim, transposed)
+    product = partial(_product, matrix, axis % x.ndim)
+    return linear(partial(product, transposed), partial(product, not transposed), x)
 
 
 def _sums(matrix: Matrix, copies: int, dtype: torch.dtype, transposed: bool) -> tuple[Tensor, ...]:
@@ -54,20 +56,13 @@ def _sums(matrix: Matrix, copies: int, dtype: torch.dtype, transposed: bool) -> 
 _longest: dict[tuple[Matrix, torch.dtype, bool], tuple[Tensor, ...]] = {}
 
 
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, matrix: Matrix, axis: int, transposed: bool) -> Tensor:
-        ctx.adjoint = matrix, axis, not transposed
-        before, after, size = x.shape[:axis], x.shape[axis + 1 :], matrix.shape[transposed]
-        copies = before.numel()
-        key, terms = (matrix, x.dtype, transposed), copies * len(matrix.values)
-        if key not in _longest or len(_longest[key][0]) < terms:
-            _longest[key] = _sums(matrix, copies, x.dtype, transposed)
-        (rows, weights, bounds), table = _longest[key], x.detach().reshape(-1, after.numel()).contiguous()
-        bags = rows[:terms], bounds[: copies * size + 1]
-        product = torch.embedding_bag(table, *bags, False, _SUM, False, weights[:terms], True)[0]
-        return product.view(*before, size, *after).detach()  # or autograd would forbid changing it in place
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return _Product.apply(grad, *ctx.adjoint), None, None, None
+def _product(matrix: Matrix, axis: int, transposed: bool, x: Tensor) -> Tensor:
+    before, after, size = x.shape[:axis], x.shape[axis + 1 :], matrix.shape[transposed]
+    copies = before.numel()
+    key, terms = (matrix, x.dtype, transposed), copies * len(matrix.values)
+    if key not in _longest or len(_longest[key][0]) < terms:
+        _longest[key] = _sums(matrix, copies, x.dtype, transposed)
+    (rows, weights, bounds), table = _longest[key], x.detach().reshape(-1, after.numel()).contiguous()
+    bags = rows[:terms], bounds[: copies * size + 1]
+    product = torch.embedding_bag(table, *bags, False, _SUM, False, weights[:terms], True)[0]
+    return product.view(*before, size, *after).detach()  # or autograd would forbid changing it in place

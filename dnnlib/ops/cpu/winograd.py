@@ -20,7 +20,7 @@ from torch import Tensor
 
 from dnnlib.ops.cpu import kernels
 from dnnlib.ops.cpu.kernels import Matrix, Transform
-from dnnlib.ops.cpu.programs import Lane, Program, even_parts, vector_width
+from dnnlib.ops.cpu.programs import Lane, Program, planned, vector_width
 from dnnlib.ops.cpu.tiles import Tiles
 
 LARGE_SIDE = 60  # from here, 3×3 filters of stride 1 take tiles of 6×6, whose overhang then costs less than they save
@@ -77,7 +77,7 @@ def _table(terms: tuple[tuple[int, ...], ...], left: int, right: int, result: in
 
 
 class Sweep(NamedTuple):
-    """All that its program depends on."""
+    """What its program depends on."""
 
     shape: tuple[int, ...]  # the source's
     weight_shape: tuple[int, ...]  # [source's channels, target's, k, k]
@@ -87,8 +87,6 @@ class Sweep(NamedTuple):
     transposed: bool
     convolves: bool
     differentiates: bool
-    dtype: torch.dtype
-    threads: int
 
     @property
     def target_shape(self) -> tuple[int, ...]:
@@ -105,47 +103,42 @@ class Sweep(NamedTuple):
 
 def sweep(
     x: Tensor, weight: Tensor, stride: int, padding: int, transposed: bool, convolves: bool, partner: Tensor | None
-) -> tuple[Tensor | None, Tensor | None]:
+) -> tuple[Any, Any]:
     """Two results from one transform of the channels-last maps x.
 
     The first, if it `convolves`, is x's convolution with the weight, which may have any layout. The second, if there
     is a `partner`, is the weight's gradient where that is the gradient of the convolution's result.
     """
     ordered = weight if transposed else weight.transpose(0, 1)
-    wanted = convolves, partner is not None
-    plan = Sweep(
-        x.shape, ordered.shape, ordered.stride(), stride, padding, transposed, *wanted, x.dtype, torch.get_num_threads()
-    )
+    plan = Sweep(x.shape, ordered.shape, ordered.stride(), stride, padding, transposed, convolves, partner is not None)
     if x.shape[1] != len(ordered) or (partner is not None and partner.shape != plan.target_shape):
         raise ValueError(f"maps of {tuple(x.shape)} do not fit a weight of {tuple(weight.shape)}")
-    program, lanes = _program(plan)
-    y = parts = None
+    program, y, parts = planned(_Planner, x.dtype, plan), None, None
     if convolves:
         y = torch.empty(plan.target_shape, dtype=x.dtype, device=x.device, memory_format=torch.channels_last)
     if partner is not None:
         outer, inner = ordered.shape[:2] if plan.gradient_by_source else ordered.shape[1::-1]
-        parts = x.new_empty(lanes, outer, *weight.shape[2:], inner)
+        parts = x.new_empty(program.lanes, outer, *weight.shape[2:], inner)
     program.run(x, weight, y, partner, parts)
     if parts is None:
         return y, None
-    gradient = (parts.sum(0) if lanes > 1 else parts[0]).permute(0, 3, 1, 2)
+    gradient = (parts.sum(0) if len(parts) > 1 else parts[0]).permute(0, 3, 1, 2)
     return y, gradient if plan.gradient_by_source == transposed else gradient.transpose(0, 1)
 
 
-@functools.lru_cache(256)
-def _program(plan: Sweep) -> tuple[Program, int]:
-    """With its number of lanes."""
-    planner = _Planner(plan)
-    if plan.convolves:
-        planner.program.add(planner.weight_lanes())
-    parts = even_parts(range(plan.shape[0] * planner.source.rows), plan.threads)
-    planner.program.add([planner.lane(index, own) for index, own in enumerate(parts)])
-    return planner.program, len(parts)
+class _Points(NamedTuple):
+    """Room for a matrix at each point: a band's [tiles, channels], or the weights'."""
+
+    role: int
+    count: int
+    start: int
+    pitch: int
+    width: int
 
 
 class _Planner:
-    def __init__(self, plan: Sweep) -> None:
-        self.plan, self.program, size = plan, Program(plan.dtype), plan.weight_shape[2]
+    def __init__(self, program: Program, plan: Sweep) -> None:
+        self.plan, self.program, size = plan, program, plan.weight_shape[2]
         flipped = plan.transposed and plan.stride == 1  # then it is an ordinary convolution too, whose tiles lie apart
         tile = 6 if plan.stride == 1 and min(plan.shape[2:]) >= LARGE_SIDE else 4
         self.method = _method(size, plan.stride, tile, flipped)
@@ -157,108 +150,77 @@ class _Planner:
             Tiles(self.program, self.method.transforms[role], height, width, channels, paddings[role], rows, columns)
             for role, (_, channels, height, width) in shapes.items()
         )
-        self.panel = vector_width(self.target.channels, plan.dtype, 2)  # the weights' points lie in strips this wide
-        self.weight_pitch = self.source.channels * self.target.channels + _SKEW
-        self.weight_values = len(self.method.transforms[WEIGHTS].matrix) ** 2 * self.weight_pitch
-        self.weight_points = self.program.scratch(self.weight_values * plan.convolves)
+        self.panel = vector_width(self.target.channels, program.dtype, 2)  # the weights' points lie in strips this wide
+        self.weights = self._room(WEIGHTS, self.source.channels * plan.convolves, self.target.channels)
+        self.parts = itertools.count()  # of the weight's gradient: each lane has its own
+        if plan.convolves:
+            program.deal(range(0, self.target.channels, self.panel), self._weight_lane)
+        program.deal(range(plan.shape[0] * rows), self._lane)
 
-    def weight_lanes(self) -> list[Lane]:
-        """They transform the weights, one strip at a time."""
+    def _weight_lane(self, columns: range) -> Lane:
+        """It transforms the weights, one strip at a time."""
         (depth, _, size, _), strides = self.plan.weight_shape, self.plan.weight_strides
-        strip, pack = self._filters(depth * self.panel), kernels.pack(self.plan.dtype, self.panel, strides[1] == 1)
+        strip, pack = self._filters(depth * self.panel), kernels.pack(self.program.dtype, self.panel, strides[1] == 1)
         layout = dict(zip(("depth_stride", "column_stride", "y_stride", "x_stride"), strides, strict=True))
-        lanes: list[Lane] = []
-        for own in even_parts(range(0, self.target.channels, self.panel), self.plan.threads):
-            packed, lines = self.program.scratch(size * size * strip.channels), strip.new_lines()
-            lanes.append([])
-            for column in own:
-                weight = Program.tensor(1) + column * strides[1]
-                lanes[-1].append(pack(weight=weight, depth=depth, size=size, packed=packed, **layout))
-                lanes[-1].append(
-                    strip.read(packed, range(1), self.weight_points + column * depth, self.weight_pitch, lines)
-                )
-        return lanes
+        packed, lines, calls = self.program.scratch(size * size * strip.channels), strip.new_lines(), []
+        for column in columns:
+            weight = Program.tensor(1) + column * strides[1]
+            calls.append(pack(weight=weight, depth=depth, size=size, packed=packed, **layout))
+            calls.append(strip.call(packed, range(1), self.weights.start + column * depth, self.weights.pitch, lines))
+        return calls
 
-    def lane(self, index: int, own: range) -> Lane:
-        plan, program, source, target, columns = self.plan, self.program, self.source, self.target, self.source.columns
+    def _lane(self, own: range) -> Lane:
+        plan, source, target, columns = self.plan, self.source, self.target, self.source.columns
         x, _, y, partner, gradients = map(Program.tensor, range(5))
         rows = target.reaching(own) if plan.convolves else own
-        tile_bytes = sum(side.points * side.channels for side in (source, target)) * plan.dtype.itemsize
+        tile_bytes = sum(side.points * side.channels for side in (source, target)) * self.program.dtype.itemsize
         band_rows = -(-max(BAND_BYTES // tile_bytes, FEWEST_TILES) // columns)
         bands = [rows[start : start + band_rows] for start in range(0, len(rows), band_rows)]
-        ours, theirs = (_Points.new(side, len(bands[0]) * columns) for side in (source, target))
-        total, calls, adds = program.scratch(self.weight_values * plan.differentiates), [], False
+        ours, theirs = map(self._room, self.roles, [len(bands[0]) * columns] * 2, (source.channels, target.channels))
+        our_lines, their_lines, calls, adds = source.new_lines(), target.new_lines(), [], False
+        order = 1 if plan.gradient_by_source else -1
+        outer, inner = (source.channels, target.channels)[::order]
+        total = self._room(WEIGHTS, outer * plan.differentiates, inner)
         for band in bands:
-            calls.append(source.read(x, band, *ours.place))
+            calls.append(source.call(x, band, ours.start, ours.pitch, our_lines))
             if plan.convolves:
-                calls.append(self._convolve(ours, theirs, len(band) * columns))
-                calls.append(target.write(y, band, *theirs.place, own))
+                calls.append(self._multiply(ours, self.weights, theirs, len(band) * columns, source.channels))
+                calls.append(target.call(y, band, theirs.start, theirs.pitch, their_lines, own))
             if plan.differentiates and (counted := range(max(band.start, own.start), band.stop)):
-                calls.append(target.read(partner, counted, *theirs.place))
+                calls.append(target.call(partner, counted, theirs.start, theirs.pitch, their_lines))
                 skipped = ours._replace(start=ours.start + (counted.start - band.start) * columns * source.channels)
-                calls.append(self._differentiate(skipped, theirs, len(counted) * columns, total, adds))
+                left, right = (skipped, theirs)[::order]
+                calls.append(self._multiply(left, right, total, outer, len(counted) * columns, adds))
                 adds = True
         if plan.differentiates:
-            outer, inner = (source, target) if plan.gradient_by_source else (target, source)
-            filters, every = self._filters(inner.channels), range(outer.channels)
-            part = gradients + index * math.prod(plan.weight_shape)
-            calls.append(filters.write(part, every, total, self.weight_pitch, filters.new_lines(), every))
+            filters, part = self._filters(inner), gradients + next(self.parts) * math.prod(plan.weight_shape)
+            calls.append(filters.call(part, range(outer), total.start, total.pitch, filters.new_lines(), range(outer)))
         return calls
+
+    def _room(self, role: int, height: int, width: int) -> _Points:
+        count, pitch = len(self.method.transforms[role].matrix) ** 2, height * width + _SKEW
+        return _Points(role, count, self.program.scratch(count * pitch), pitch, width)
 
     def _filters(self, channels: int) -> Tiles:
         """Each filter is a picture of one tile."""
         size = self.plan.weight_shape[2]
         return Tiles(self.program, self.method.transforms[WEIGHTS], size, size, channels, 0, 1, 1)
 
-    def _convolve(self, source: "_Points", target: "_Points", tiles: int) -> list[int]:
-        table = _table(self.method.terms, self.roles[0], WEIGHTS, self.roles[1])
-        return kernels.products(self.plan.dtype, self.panel, False)(
+    def _multiply(
+        self, left: _Points, right: _Points, result: _Points, height: int, depth: int, adds: bool = False
+    ) -> list[int]:
+        dtype, table = self.program.dtype, _table(self.method.terms, left.role, right.role, result.role)
+        return kernels.products(dtype, vector_width(result.width, dtype, 2), result.role == WEIGHTS)(
             table=table.ctypes.data,
-            sums=self.target.points,
-            left=source.start,
-            left_pitch=source.pitch,
-            right=self.weight_points,
-            right_pitch=self.weight_pitch,
-            result=target.start,
-            result_pitch=target.pitch,
-            height=tiles,
-            width=target.channels,
-            depth=source.channels,
-            adds=False,
-        )
-
-    def _differentiate(self, source: "_Points", target: "_Points", tiles: int, total: int, adds: bool) -> list[int]:
-        order = 1 if self.plan.gradient_by_source else -1
-        (left, right), (of_left, of_right) = (source, target)[::order], self.roles[::order]
-        return kernels.products(self.plan.dtype, vector_width(right.channels, self.plan.dtype, 2), True)(
-            table=_table(self.method.terms, of_left, of_right, WEIGHTS).ctypes.data,
-            sums=self.weight_values // self.weight_pitch,
+            sums=result.count,
             left=left.start,
             left_pitch=left.pitch,
             right=right.start,
             right_pitch=right.pitch,
-            result=total,
-            result_pitch=self.weight_pitch,
-            height=left.channels,
-            width=right.channels,
-            depth=tiles,
+            result=result.start,
+            result_pitch=result.pitch,
+            height=height,
+            width=result.width,
+            depth=depth,
             adds=adds,
         )
-
-
-class _Points(NamedTuple):
-    """One lane's room for a band: [points, tiles, channels]."""
-
-    start: int
-    pitch: int
-    lines: int
-    channels: int
-
-    @classmethod
-    def new(cls, side: Tiles, tiles: int) -> "_Points":
-        pitch = tiles * side.channels + _SKEW
-        return cls(side.program.scratch(side.points * pitch), pitch, side.new_lines(), side.channels)
-
-    @property
-    def place(self) -> tuple[int, int, int]:
-        return self.start, self.pitch, self.lines

@@ -7,7 +7,8 @@
 So it demodulates, adds noise, activates, modulates for the next layer and is toRGB. Without x, it is fromRGB.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import accumulate, compress
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -36,6 +37,73 @@ class Operands(NamedTuple):
 SUMMED = ("scale", "style", "to_colours", "spread", "bias")  # their gradients, over the pixels
 
 
+class Pass(NamedTuple):
+    """What one kernel reads, and what is asked of it."""
+
+    name: str  # forward, backward or second
+    given: Operands
+    further: Optionals  # the residual; or the gradients of the maps and the colours, and then any tangents
+    wanted: Operands  # whose gradients
+    dtype: torch.dtype | None  # of the maps, if they are wanted
+    mixes: bool  # whether the colours are
+    clamp: float
+    blur: str
+
+    @property
+    def size(self) -> tuple[int, int, int, int]:
+        """Of y."""
+        x, planes, margin = self.given.x, self.given.planes, self.blur == "before"
+        if x is None:
+            return len(planes), self.given.spread.shape[1], planes.shape[2], planes.shape[3]
+        return len(x), x.shape[1], x.shape[2] - margin, x.shape[3] - margin
+
+    @property
+    def depths(self) -> tuple[int, ...]:
+        """The numbers of planes and of colours."""
+        return tuple(0 if part is None else len(part) for part in (self.given.spread, self.given.to_colours))
+
+    @property
+    def lines(self) -> dict[str, int]:
+        """How many each wanted sum has in the table of sums."""
+        stacked = dict(zip(("spread", "to_colours"), self.depths, strict=True))
+        return {name: stacked.get(name, 1) for name in SUMMED if getattr(self.wanted, name)}
+
+    @property
+    def outputs(self) -> list[str]:
+        asked = self.dtype, self.mixes, self.wanted.x, self.wanted.planes, self.lines
+        return list(compress(("maps", "colours", "d_x", "d_planes", "sums"), asked))
+
+    def buffers(self, channel_parts: int, pixel_parts: int) -> dict[str, Tensor]:
+        """For the `outputs`. A kernel leaves its sums over channels, and over pixels, in this many parts."""
+        (count, channels, *sides), (planes, colours) = self.size, self.depths
+        like = self.given.planes if self.given.x is None else self.given.x
+        partial_sums = {
+            "colours": (channel_parts, count, colours, *sides),
+            "d_planes": (channel_parts, count, planes, *sides),
+            "sums": (sum(self.lines.values()), count, pixel_parts, channels),
+        }
+        return {
+            name: like.new_empty(partial_sums[name], dtype=torch.promote_types(like.dtype, torch.float32))
+            if name in partial_sums
+            else empty_maps(like, self.size, self.dtype if name == "maps" else None)
+            for name in self.outputs
+        }
+
+    def run(self, kernels: "Kernels") -> tuple[Any, ...]:
+        """The operands' gradients, the maps and the colours, with the parts of each sum added up."""
+        found = dict(zip((name.removeprefix("d_") for name in self.outputs), kernels(self), strict=True))
+        for name in found.keys() & {"colours", "planes"}:
+            found[name] = found[name].sum(0) if len(found[name]) > 1 else found[name][0]
+        if lines := self.lines:
+            for name, total in zip(lines, found["sums"].sum(2).split(list(lines.values())), strict=True):
+                shape = getattr(self.given, name).shape  # and `total` is [lines, N, C]
+                found[name] = (total.sum(1) if name in ("spread", "bias") else total).reshape(shape)
+        return tuple(map(found.get, (*Operands._fields, "maps", "colours")))
+
+
+Kernels = Callable[[Pass], Sequence[Tensor]]  # fills the `buffers` of a pass
+
+
 def activate(
     operands: Operands,
     clamp: float,
@@ -43,15 +111,15 @@ def activate(
     *,
     blur: Blur = "none",
     residual: Tensor | None = None,
-    passes: Any = None,
+    kernels: Kernels | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The maps in `dtype`, and the colours [N, colours, H, W]. They are None without `dtype`, or `to_colours`.
 
     A blur "before" is that of a doubling layer: it takes one pixel off x. One "after" prepares a strided
     convolution: it adds one pixel, and goes with x and a bias alone.
-    `passes` has the three functions of `_Triton`, for another device.
+    The `kernels` are Triton's by default.
     """
-    return _Activate.apply(passes or _Triton, clamp, dtype, blur, residual, *_laid_out(operands))
+    return _Activate.apply(kernels or _by_triton, clamp, dtype, blur, residual, *_laid_out(operands))
 
 
 def _laid_out(operands: Optionals) -> Operands:
@@ -62,161 +130,56 @@ def _laid_out(operands: Optionals) -> Operands:
     return Operands(None if x is None else channels_last(x), small[0], planes, *small[1:])
 
 
-def _tiling(given: Operands, blur: str) -> Tiling:
-    if given.x is None:
-        return Tiling(len(given.planes), given.spread.shape[1], *given.planes.shape[2:])
-    count, channels, height, width = given.x.shape
-    return Tiling(count, channels, height - (blur == "before"), width - (blur == "before"))
-
-
-def _constants(given: Operands, clamp: float) -> dict[str, Any]:
-    return {
-        "plane_stride": 0 if given.planes is None else given.planes.stride(0),
-        "PLANES": 0 if given.planes is None else given.planes.shape[1],
-        "COLOURS": 0 if given.to_colours is None else len(given.to_colours),
-        "CLAMP": clamp,
-    }
-
-
-class _Results:
-    """The buffers that a kernel fills. Sums come out in parts, one from each program."""
-
-    def __init__(self, given: Operands, blur: str) -> None:
-        self.given, self.tiling = given, _tiling(given, blur)
-        self._like = given.planes if given.x is None else given.x
-        self._wide = torch.promote_types(self._like.dtype, torch.float32)
-
-    def maps(self, dtype: torch.dtype | None) -> Tensor | None:
-        size = self.tiling
-        return empty_maps(self._like, (size.count, size.channels, size.height, size.width), dtype) if dtype else None
-
-    def stack(self, planes: int) -> Tensor | None:
-        size = self.tiling
-        shape = size.lane_blocks, size.count, planes, size.height, size.width
-        return self._like.new_empty(shape, dtype=self._wide) if planes else None
-
-    def gradients(self, wanted: Operands) -> tuple[list[Tensor | None], dict[str, int]]:
-        """Those of x and the planes, and the table of sums; and the line at which each sum starts."""
-        lines, size = _lines(self.given, wanted), self.tiling
-        shape = sum(lines.values()), size.count, size.patches, size.channels
-        starts = {f"{name.upper()}_AT": -1 for name in SUMMED}
-        for index, name in enumerate(lines):
-            starts[f"{name.upper()}_AT"] = sum(list(lines.values())[:index])
-        return [
-            self.maps(self.given.x.dtype if wanted.x else None),
-            self.stack(self.given.planes.shape[1] if wanted.planes else 0),
-            self._like.new_empty(shape, dtype=self._wide) if lines else None,
-        ], starts
-
-
-def _lines(given: Operands, wanted: Operands) -> dict[str, int]:
-    stacked = ("spread", "to_colours")
-    return {name: len(getattr(given, name)) if name in stacked else 1 for name in SUMMED if getattr(wanted, name)}
-
-
-def _present(tensors: Optionals) -> list[Tensor]:
-    """An op cannot return None."""
-    return [tensor for tensor in tensors if tensor is not None]
-
-
-def _joined(stack: Tensor) -> Tensor:
-    return stack.sum(0) if len(stack) > 1 else stack[0]
-
-
-def _take_gradients(results: list[Tensor], given: Operands, wanted: Operands) -> Operands:
-    """From the start of an op's results, with the parts of each sum added up."""
-    found = {"x": results.pop(0)} if wanted.x else {}
-    if wanted.planes:
-        found["planes"] = _joined(results.pop(0))
-    if lines := _lines(given, wanted):
-        sums = results.pop(0).sum(2).split(list(lines.values()))  # each [lines, N, C]
-        for name, total in zip(lines, sums, strict=True):
-            found[name] = (total.sum(1) if name in ("spread", "bias") else total).view(getattr(given, name).shape)
-    return Operands(**found)
+def _by_triton(work: Pass) -> Sequence[Tensor]:
+    if (work.name, work.blur) == ("forward", "after"):
+        return [fir.filter_blur(work.given.x, work.given.bias, 2, 1.0, work.clamp)]
+    return _activation(work.name, work.given, work.further, list(map(bool, work.wanted)), *work[4:])
 
 
 @kernel_op
 def _activation(
-    operands: Sequence[Tensor | None], residual: Tensor | None, clamp: float, dtype: torch.dtype | None, blur: str
-) -> list[Tensor]:
-    given = Operands(*operands)
-    make, constants = _Results(given, blur), _constants(given, clamp)
-    results = [make.maps(dtype), make.stack(constants["COLOURS"])]
-    make.tiling.launch("activation.forward", *given, residual, *results, **constants, BLUR_BEFORE=blur == "before")
-    return _present(results)
-
-
-@kernel_op
-def _activation_backward(
-    operands: Sequence[Tensor | None], grads: Sequence[Tensor | None], wanted: Sequence[bool], clamp: float, blur: str
-) -> list[Tensor]:
-    given = Operands(*operands)
-    make = _Results(given, blur)
-    results, starts = make.gradients(Operands(*wanted))
-    constants = _constants(given, clamp) | starts | {"BLUR_BEFORE": blur == "before", "BLUR_AFTER": blur == "after"}
-    make.tiling.launch("activation.backward", *given, *grads, *results, **constants)
-    return _present(results)
-
-
-@kernel_op
-def _activation_second(
-    operands: Sequence[Tensor | None],
-    grads: Sequence[Tensor | None],
-    tangents: Sequence[Tensor | None],
+    name: str,
+    given: Sequence[Tensor | None],
+    further: Sequence[Tensor | None],
     wanted: Sequence[bool],
+    dtype: torch.dtype | None,
+    mixes: bool,
     clamp: float,
+    blur: str,
 ) -> list[Tensor]:
-    """`wanted` is for the operands, then for the two gradients."""
-    given, (*of_operands, of_maps, of_colours) = Operands(*operands), wanted
-    make, constants = _Results(given, "none"), _constants(given, clamp)
-    results, starts = make.gradients(Operands(*of_operands))
-    results.append(make.maps(grads[0].dtype if of_maps and grads[0] is not None else None))
-    results.append(make.stack(constants["COLOURS"] if of_colours else 0))
-    make.tiling.launch("activation.second", *given, *grads, *tangents, *results, **constants, **starts)
-    return _present(results)
-
-
-class _Triton:
-    @staticmethod
-    def forward(
-        given: Operands, residual: Tensor | None, clamp: float, dtype: torch.dtype | None, blur: Blur
-    ) -> tuple[Any, Any]:
-        if blur == "after":
-            return fir.filter_blur(given.x, given.bias, 2, 1.0, clamp), None
-        results = _activation(given, residual, clamp, dtype, blur)
-        return results[0] if dtype else None, None if given.to_colours is None else _joined(results[-1])
-
-    @staticmethod
-    def backward(given: Operands, grads: Optionals, wanted: Operands, clamp: float, blur: Blur) -> Operands:
-        return _take_gradients(_activation_backward(given, grads, wanted, clamp, blur), given, wanted)
-
-    @staticmethod
-    def second(
-        given: Operands, grads: Optionals, tangents: Operands, wanted: Operands, of_grads: Sequence[bool], clamp: float
-    ) -> tuple[Any, ...]:
-        """The gradients of the operands, and then of the two gradients."""
-        results = _activation_second(given, grads, tangents, [*wanted, *of_grads], clamp)
-        gradients = _take_gradients(results, given, wanted)
-        return *gradients, results[0] if of_grads[0] else None, _joined(results[-1]) if of_grads[1] else None
+    work = Pass(name, Operands(*given), further, Operands(*wanted), dtype, mixes, clamp, blur)
+    tiling, lines, (planes, colours) = Tiling(*work.size), work.lines, work.depths
+    buffers = work.buffers(tiling.lane_blocks, tiling.patches)
+    first_lines = dict(zip(lines, accumulate(lines.values(), initial=0), strict=False))
+    starts = {f"{name.upper()}_AT": first_lines.get(name, -1) for name in SUMMED}
+    values, gradients, before = ("maps", "colours"), ("d_x", "d_planes", "sums"), {"BLUR_BEFORE": blur == "before"}
+    outputs, constants = {
+        "forward": (values, before),
+        "backward": (gradients, starts | before | {"BLUR_AFTER": blur == "after"}),
+        "second": (gradients + values, starts),
+    }[name]
+    tensors, stride = (*given, *further, *map(buffers.get, outputs)), work.given.planes.stride(0) if planes else 0
+    tiling.launch(f"activation.{name}", *tensors, stride, PLANES=planes, COLOURS=colours, CLAMP=clamp, **constants)
+    return list(buffers.values())
 
 
 class _Activate(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
-        passes: Any,
+        kernels: Kernels,
         clamp: float,
         dtype: torch.dtype | None,
         blur: Blur,
         residual: Tensor | None,
         *operands: Tensor | None,
-    ) -> tuple[Tensor | None, Tensor | None]:
+    ) -> tuple[Any, ...]:
         ctx.save_for_backward(*operands)
         ctx.set_materialize_grads(False)
-        ctx.passes, ctx.clamp, ctx.blur = passes, clamp, blur
-        return passes.forward(
-            Operands(*operands), None if residual is None else channels_last(residual), clamp, dtype, blur
-        )
+        ctx.kernels, ctx.clamp, ctx.blur = kernels, clamp, blur
+        given, further = Operands(*operands), [None if residual is None else channels_last(residual)]
+        mixes = given.to_colours is not None
+        return Pass("forward", given, further, Operands(), dtype, mixes, clamp, blur).run(kernels)[-2:]
 
     @staticmethod
     def backward(ctx: Any, maps_grad: Tensor | None, colours_grad: Tensor | None) -> tuple[Tensor | None, ...]:
@@ -232,8 +195,8 @@ class _Activate(torch.autograd.Function):
                     maps_grad = fir.blur(maps_grad, 1)
                 blur = "none"
             maps_grad = None if maps_grad is None else channels_last(maps_grad)
-            colours_grad = None if colours_grad is None else colours_grad.contiguous()
-            gradients = Operands(*_Backward.apply(ctx.passes, ctx.clamp, blur, wanted, *given, maps_grad, colours_grad))
+            grads = maps_grad, None if colours_grad is None else colours_grad.contiguous()
+            gradients = Operands(*_Backward.apply(ctx.kernels, ctx.clamp, blur, wanted, *given, *grads))
             if ctx.blur == "before" and wanted.x:
                 gradients = gradients._replace(x=fir.blur(gradients.x, 2, 4.0))
         return None, None, None, None, residual_grad, *gradients
@@ -244,12 +207,13 @@ class _Backward(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, passes: Any, clamp: float, blur: Blur, wanted: Operands, *tensors: Tensor | None
+        ctx: Any, kernels: Kernels, clamp: float, blur: Blur, wanted: Operands, *tensors: Tensor | None
     ) -> tuple[Any, ...]:
         ctx.save_for_backward(*tensors)
         ctx.set_materialize_grads(False)
-        ctx.passes, ctx.clamp = passes, clamp
-        return tuple(passes.backward(Operands(*tensors[:-2]), tensors[-2:], wanted, clamp, blur))
+        ctx.kernels, ctx.clamp = kernels, clamp
+        given, grads = Operands(*tensors[:-2]), tensors[-2:]
+        return Pass("backward", given, grads, wanted, None, False, clamp, blur).run(kernels)[:-2]
 
     @staticmethod
     @once_differentiable
@@ -257,12 +221,8 @@ class _Backward(torch.autograd.Function):
         given, grads = Operands(*ctx.saved_tensors[:-2]), ctx.saved_tensors[-2:]
         wanted, moved = Operands(*ctx.needs_input_grad[4:-2]), _laid_out(tangents)
         moved = moved._replace(planes=None if moved.planes is None else moved.planes.contiguous())
-        if not _present([moved.scale, moved.spread, moved.style, moved.to_colours]):
+        if all(tangent is None for tangent in (moved.scale, moved.spread, moved.style, moved.to_colours)):
             wanted = wanted._replace(x=False, planes=False, bias=False)  # all zero, as in R1
-        return (
-            None,
-            None,
-            None,
-            None,
-            *ctx.passes.second(given, grads, moved, wanted, ctx.needs_input_grad[-2:], ctx.clamp),
-        )
+        dtype, mixes = grads[0].dtype if ctx.needs_input_grad[-2] else None, ctx.needs_input_grad[-1]
+        work = Pass("second", given, [*grads, *moved], wanted, dtype, mixes, ctx.clamp, "none")
+        return None, None, None, None, *work.run(ctx.kernels)

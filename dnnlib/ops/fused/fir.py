@@ -1,35 +1,48 @@
 """The (1, 3, 3, 1) filter on channels-last maps. It is symmetric, so each op's gradient is one of these ops."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
 
-import torch
 from torch import Tensor
 
 from dnnlib.ops.fused.launch import Tiling, empty_maps, kernel_op
+from dnnlib.ops.linear import linear
 from dnnlib.ops.modes import channels_last
-
-Size = tuple[int, int]
 
 
 def blur(x: Tensor, padding: int, gain: float = 1.0) -> Tensor:
-    return _Blur.apply(x, padding, gain)
+    return linear(partial(_blurred, padding, gain), partial(_blurred, 3 - padding, gain), x)
 
 
 def halve(x: Tensor) -> Tensor:
-    return _Resample.apply(x, None, _halved(x), 1.0)
+    return linear(*_halving(x.shape, 1.0), x)
 
 
 def double(x: Tensor, addend: Tensor | None = None) -> Tensor:
-    return _Resample.apply(x, addend, (2 * x.shape[2], 2 * x.shape[3]), 4.0)
+    halved, doubled = _halving((2 * x.shape[2], 2 * x.shape[3]), 4.0)
+    if addend is None:
+        return linear(doubled, halved, x)
+    return linear(doubled, lambda grad: (halved(grad), grad), x, addend)
 
 
 def with_halved(x: Tensor) -> tuple[Tensor, Tensor]:
     """x and `halve(x)`. Their gradients are added inside the filter, which saves a pass."""
-    return _WithHalved.apply(x)
+    halved, doubled = _halving(x.shape, 1.0)
+    return linear(lambda x: (x, halved(x)), lambda grad, of_halved: doubled(of_halved, grad), x)
 
 
-def _halved(x: Tensor) -> Size:
-    return x.shape[2] // 2, x.shape[3] // 2
+def _halving(shape: Sequence[int], gain: float) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
+    """Of maps with this height and width, and its adjoint."""
+    *_, height, width = shape
+    return partial(_resampled, height // 2, width // 2, gain), partial(_resampled, height, width, gain)
+
+
+def _blurred(padding: int, gain: float, x: Tensor) -> Tensor:
+    return filter_blur(channels_last(x), None, padding, gain, 0.0)
+
+
+def _resampled(height: int, width: int, gain: float, x: Tensor, addend: Tensor | None = None) -> Tensor:
+    return _filter_resample(channels_last(x), None if addend is None else channels_last(addend), height, width, gain)
 
 
 @kernel_op
@@ -48,36 +61,3 @@ def _filter_resample(x: Tensor, addend: Tensor | None, height: int, width: int, 
     result, source = empty_maps(x, shape), {"source_height": x.shape[2], "source_width": x.shape[3]}
     Tiling(*shape).launch("fir.resample", x, addend, result, **source, DOUBLES=height > x.shape[2], GAIN=gain)
     return result
-
-
-class _Blur(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, padding: int, gain: float) -> Tensor:
-        ctx.adjoint = 3 - padding, gain
-        return filter_blur(channels_last(x), None, padding, gain, 0.0)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return _Blur.apply(grad, *ctx.adjoint), None, None
-
-
-class _Resample(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, addend: Tensor | None, size: Size, gain: float) -> Tensor:
-        ctx.adjoint = tuple(x.shape[2:]), gain
-        return _filter_resample(channels_last(x), None if addend is None else channels_last(addend), *size, gain)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x_grad = _Resample.apply(grad, None, *ctx.adjoint) if ctx.needs_input_grad[0] else None
-        return x_grad, grad if ctx.needs_input_grad[1] else None, None, None
-
-
-class _WithHalved(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> tuple[Tensor, Tensor]:
-        return x.view_as(x), _filter_resample(channels_last(x), None, *_halved(x), 1.0)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor, halved_grad: Tensor) -> Tensor:
-        return _Resample.apply(halved_grad, grad, tuple(grad.shape[2:]), 1.0)

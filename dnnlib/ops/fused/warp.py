@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from dnnlib.ops.fused.launch import blocks, kernel_op, launch
+from dnnlib.ops.linear import linear
 from dnnlib.ops.separable import resampling_matrix
 
 Taps = tuple[float, ...]
@@ -25,37 +26,28 @@ def warp(images: Tensor, maps: Tensor, general: Tensor, up_taps: Taps, down_taps
 
     Samples that are not `general` [N] only move whole pixels, and skip the filters.
     """
-    return _Warp.apply(images, maps.contiguous(), general.contiguous(), up_taps, down_taps, False)
+    warped = functools.partial(_warped, maps.contiguous(), general.contiguous(), up_taps, down_taps)
+    return linear(functools.partial(warped, False), functools.partial(warped, True), images)
 
 
-class _Warp(torch.autograd.Function):
-    """Linear in the pictures, so it and its adjoint are each other's gradients."""
+def _warped(maps: Tensor, general: Tensor, up: Taps, down: Taps, adjoint: bool, x: Tensor) -> Tensor:
+    x, margin, sides = x.contiguous(), len(down) // 2 - 1, x.shape[2:]
+    period = [4 * (side - 1) for side in sides]  # of the mirrored picture, in fine samples
+    lattice = [2 * (side + margin) for side in sides]
+    doubling = [(side, up, fine, margin + 1, 2, 1) for side, fine in zip(sides, period, strict=True)]
+    halving = [(fine, down, side, 0, 1, 2) for side, fine in zip(sides, lattice, strict=True)]
+    centre = [(side - 1) / 2 for side in sides]
 
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, maps: Tensor, general: Tensor, up: Taps, down: Taps, adjoint: bool) -> Tensor:
-        ctx.save_for_backward(maps, general)
-        ctx.adjoint = up, down, not adjoint
-        x, margin, sides = x.contiguous(), len(down) // 2 - 1, x.shape[2:]
-        period = [4 * (side - 1) for side in sides]  # of the mirrored picture, in fine samples
-        lattice = [2 * (side + margin) for side in sides]
-        doubling = [(side, up, fine, margin + 1, 2, 1) for side, fine in zip(sides, period, strict=True)]
-        halving = [(fine, down, side, 0, 1, 2) for side, fine in zip(sides, lattice, strict=True)]
-        centre = [(side - 1) / 2 for side in sides]
-
-        y = x
-        for axis in (1, 0):  # the vertical pass reads whole rows, so it gets the larger picture
-            tables = _tables((halving if adjoint else doubling)[axis], adjoint, x.dtype, x.device)
-            y = _warp_filter(y, general, *tables, axis == 0)
-        origin = [size / 2 - 1 for size in lattice]
-        y = _warp_sample(y, maps, general, None, period if adjoint else lattice, origin, centre, adjoint)
-        for axis in (0, 1):
-            tables = _tables((doubling if adjoint else halving)[axis], adjoint, x.dtype, x.device)
-            y = _warp_filter(y, general, *tables, axis == 0)
-        return _warp_sample(x, maps, general, y, sides, centre, centre, adjoint)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return _Warp.apply(grad, *ctx.saved_tensors, *ctx.adjoint), None, None, None, None, None
+    y = x
+    for axis in (1, 0):  # the vertical pass reads whole rows, so it gets the larger picture
+        tables = _tables((halving if adjoint else doubling)[axis], adjoint, x.dtype, x.device)
+        y = _warp_filter(y, general, *tables, axis == 0)
+    origin = [size / 2 - 1 for size in lattice]
+    y = _warp_sample(y, maps, general, None, period if adjoint else lattice, origin, centre, adjoint)
+    for axis in (0, 1):
+        tables = _tables((doubling if adjoint else halving)[axis], adjoint, x.dtype, x.device)
+        y = _warp_filter(y, general, *tables, axis == 0)
+    return _warp_sample(x, maps, general, y, sides, centre, centre, adjoint)
 
 
 @functools.cache

@@ -22,6 +22,7 @@ from tests.support import make_zip
 from training.engine.rounds import run_round
 
 pytestmark = pytest.mark.skipif(not programs.is_available(), reason="needs AVX2, and PyTorch 2.10 or later")
+machine_code, winograd = (pytest.importorskip(f"dnnlib.ops.cpu.{name}") for name in ("machine_code", "winograd"))
 GUARD = 64
 
 
@@ -31,13 +32,12 @@ def ran(monkeypatch):
 
     Each program's own memory starts as NaN, and so does a margin after it, which must stay that way.
     """
-    from dnnlib.ops.cpu import winograd
-
     monkeypatch.setattr(programs, "FEWEST_VALUES", 1)
     monkeypatch.setattr(conv, "WINOGRAD_PIXELS", 0)
     monkeypatch.setattr(winograd, "LARGE_SIDE", 15)
     monkeypatch.setattr(winograd, "BAND_BYTES", 1)
     monkeypatch.setattr(winograd, "FEWEST_TILES", 7)
+    programs._planned.cache_clear()
     seen, run, room = [], programs.Program.run, []
 
     def poisoned(self):
@@ -52,7 +52,7 @@ def ran(monkeypatch):
     monkeypatch.setattr(programs.Program, "_room", poisoned)
     monkeypatch.setattr(programs.Program, "run", guarded)
     yield seen
-    winograd._program.cache_clear()
+    programs._planned.cache_clear()
 
 
 @pytest.fixture(params=[1, 5])
@@ -127,7 +127,7 @@ def test_activation(ran, name, monkeypatch):
         expected = derivatives(case, inputs)
     assert not ran
     monkeypatch.setattr(check, "wants_fused_kernels", lambda: True)
-    monkeypatch.setattr(check, "fused", SimpleNamespace(Operands=fused.Operands, activate=activation._fused))
+    monkeypatch.setattr(check, "fused", SimpleNamespace(Operands=fused.Operands, activate=activation.activate_fused))
     for ours, theirs in zip(derivatives(case, inputs), expected, strict=True):
         assert (ours - theirs).abs().max() <= 1e-11 * theirs.abs().max()
     assert ran
@@ -135,7 +135,7 @@ def test_activation(ran, name, monkeypatch):
 
 def test_a_nan_survives_the_clamp(ran):
     x = torch.tensor([torch.nan, 9, -99, -1] * 2).view(1, 8, 1, 1)
-    maps, _ = activation._fused(fused.Operands(x), CLAMP, x.dtype)
+    maps, _ = activation.activate_fused(fused.Operands(x), CLAMP, x.dtype)
     torch.testing.assert_close(maps.flatten()[:4], torch.tensor([torch.nan, CLAMP, -CLAMP, -0.2]), equal_nan=True)
 
 
@@ -151,8 +151,6 @@ def test_a_whole_phase_of_stylegan2(ran, tmp_path, name):
 
 
 def test_machine_code_is_kept_and_compiled_again_if_it_is_damaged_or_cannot_be_kept(tmp_path, monkeypatch):
-    from dnnlib.ops.cpu import machine_code
-
     written = []
 
     def write():
@@ -173,8 +171,6 @@ def test_machine_code_is_kept_and_compiled_again_if_it_is_damaged_or_cannot_be_k
 
 
 def test_llvm_stays_out_of_this_process_and_its_own_ends_when_it_is_idle(monkeypatch):
-    from dnnlib.ops.cpu import machine_code
-
     monkeypatch.setattr(machine_code, "IDLE_SECONDS", 0.5)
     machine_code.function_address("idle", lambda: "define void @kernel() { ret void }")
     compiler, timer = machine_code._compilers[os.getpid()]

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.ops import fir
-from dnnlib.ops.activation import GAIN, convolve_and_activate
+from dnnlib.ops.activation import GAIN, activate, activate_fused, has_kernel
 from dnnlib.ops.conv import conv2d
+from dnnlib.ops.fused.activation import Operands
 from dnnlib.ops.modes import channels_last, wants_fused_kernels
 from dnnlib.ops.weights import scaled
 from dnnlib.randomness import Key
@@ -72,10 +73,19 @@ class Conv(nn.Module):
         self.weight_gain = self.bias_gain / math.sqrt(inputs * kernel * kernel)
 
     def forward(self, x: Tensor, weights: Weights, dtype: torch.dtype, residual: Tensor | None = None) -> Tensor:
-        weight, bias = weights[self.weight], weights[self.bias]
-        return convolve_and_activate(
-            x, weight, bias, self.stride, self.clamp, dtype, blurs=self.blurs, residual=residual
-        )
+        """The result is in `dtype`. A residual is added to it, unless it `blurs`."""
+        weight, bias, reads_picture = weights[self.weight], weights[self.bias], self.weight.shape[2] == 1
+        geometry = self.stride, weight.shape[2] // 2 if self.stride == 1 else 0
+        # The CPU's kernel cannot change a picture's type.
+        if has_kernel(x, len(weight)) and (wants_fused_kernels() or not reads_picture or dtype == x.dtype):
+            if reads_picture:  # then the kernel mixes the channels too
+                operands = Operands(planes=x, spread=weight.flatten(1).T, bias=bias)
+            else:
+                operands = Operands(conv2d(x, weight, None, *geometry), bias=bias)
+            return activate_fused(operands, self.clamp, dtype, "after" if self.blurs else "none", residual)[0]
+        x = channels_last(x).to(dtype) if reads_picture else x
+        y = activate(conv2d(x, weight.to(x.dtype), bias.to(x.dtype), *geometry), clamp=self.clamp, overwrite=True)
+        return (fir.blur(y, padding=2) if self.blurs else y if residual is None else y + residual).to(dtype)
 
 
 class Shortcut(nn.Module):

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from dnnlib.devices import like
 from dnnlib.ops import fir
-from dnnlib.ops.activation import GAIN, Readers, activate_styled
+from dnnlib.ops.activation import GAIN, Readers, activate, activate_fused, has_kernel
 from dnnlib.ops.conv import conv2d, conv_transpose2d
+from dnnlib.ops.fused.activation import Operands
 from dnnlib.ops.weights import scaled, with_squares
 from dnnlib.randomness import Drawn, Draws, Inputs, Key
 from dnnlib.settings import setting
@@ -67,7 +68,7 @@ class StyledConv(nn.Module):
 
     def forward(
         self, x: Tensor, styles: Tensor, noise: NoiseInput, strength: Tensor, bias: Tensor, readers: Readers
-    ) -> tuple[Tensor, Tensor]:
+    ) -> tuple[Any, Any]:
         """styles: [N, in]. The noise's strength and the bias have the activation's gain in them."""
         weight: Tensor = self.weight  # [out, in, 3, 3]
         if x.dtype == torch.float16:  # with filters of length 1, no sum of clamped values overflows
@@ -76,7 +77,17 @@ class StyledConv(nn.Module):
         x = self.convolve(x, weight)
         scale = torch.rsqrt((styles * styles) @ squares.T + EPSILON) * GAIN  # [N, out]
         planes = self._planes(noise, x.shape[2] - self.doubles, x.shape[3] - self.doubles)
-        return activate_styled(x, scale, planes, strength, bias, self.clamp, readers, blurs=self.doubles)
+        if not has_kernel(x):
+            x = fir.blur(x, padding=1, gain=4) if self.doubles else x
+            added = None if planes is None else (planes * strength).to(x.dtype)
+            factor = scale.to(x.dtype)[:, :, None, None]
+            return readers.read(activate(x, bias.to(x.dtype), self.clamp, scale=factor, noise=added))
+        operands = Operands(x, scale, bias=bias, style=readers.style, to_colours=readers.to_colours)
+        if planes is not None:
+            planes = planes.to(bias.dtype).expand(len(x), -1, -1, -1)
+            operands = operands._replace(planes=planes, spread=strength.expand(1, len(bias)))
+        maps, colours = activate_fused(operands, self.clamp, readers.dtype, "before" if self.doubles else "none")
+        return maps, None if colours is None else colours + readers.colour_bias[:, None, None]
 
     def convolve(self, x: Tensor, weight: Tensor) -> Tensor:
         return conv_transpose2d(x, weight, stride=2) if self.doubles else conv2d(x, weight, padding=1)

@@ -11,6 +11,7 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.ops.fused import activation, filtered, fir, launch, warp
 from dnnlib.ops.fused.activation import Operands, activate
 from dnnlib.ops.fused.check import cases, check, derivatives, filtered_cases
+from dnnlib.ops.linear import linear
 from dnnlib.ops.modes import fused_kernels
 from tests.support import FUSED_DEVICES, ROOT
 from training.augment.geometry import apply_geometry, move_pixels, warp_case
@@ -80,7 +81,9 @@ def test_the_clamp_does_not_hide_a_nan(device):
 
 @pytest.mark.parametrize("device", FUSED_DEVICES)
 def test_the_check_finds_a_wrong_derivative(device, monkeypatch):
-    monkeypatch.setattr(fir._Blur, "backward", lambda ctx, grad: (fir.blur(grad, ctx.adjoint[0], 4.01), None, None))
+    monkeypatch.setattr(
+        fir, "linear", lambda forward, adjoint, x: linear(forward, lambda grad: 1.002 * adjoint(grad), x)
+    )
     with pytest.raises(SteadyGANError, match="the blur kernel differs"):
         check(named("blur", 1, 2, 2, 2), torch.device(device), torch.float32)
 
@@ -135,13 +138,15 @@ def test_offsets_beyond_two_billion_in_the_interpreter(device, monkeypatch):
         monkeypatch.setattr(launch, "launch", last_sample)
         x = launch.empty_maps(sample, (count, *sample.shape))
         x[-1] = sample
-        given, wanted = Operands(x), [True] + [False] * 6
+        given = Operands(x)
+        work = activation.Pass("backward", given, [x, None], Operands(x=True), None, False, 0.0, "none")
+        second = work._replace(name="second", further=[x, None, *given], wanted=Operands(), dtype=x.dtype)
         ops = [
             lambda: fir.blur(x, 2),
             lambda: fir.halve(x),
             lambda: activate(given, 0.0, x.dtype, blur="before")[0],
-            lambda: activation._activation_backward(given, [x, None], wanted, 0.0, "none")[0],
-            lambda: activation._activation_second(given, [x, None], given, [False] * 7 + [True, False], 0.0)[0],
+            lambda: activation._by_triton(work)[0],
+            lambda: activation._by_triton(second)[0],
         ]
         return [op()[-1].clone() for op in ops]
 
