@@ -69,12 +69,9 @@ class Accumulator:
 
     def average(self, count: float, weight: float = 1.0) -> None:
         """Turns sums over `count` samples into their means, times `weight`."""
-        self.scale(weight / count)
-
-    def scale(self, factor: float) -> None:
         for total in self.sums:
             if total is not None:
-                total.mul_(factor)
+                total.mul_(weight / count)
 
 
 def _new_sum(total: Tensor | None, part: Tensor, weight: float) -> Tensor:
@@ -103,8 +100,8 @@ class GradientSum(Accumulator):
     def clear(self) -> None:
         self.flat.zero_()
 
-    def scale(self, factor: float) -> None:
-        self.flat.mul_(factor)
+    def average(self, count: float, weight: float = 1.0) -> None:
+        self.flat.mul_(weight / count)
 
     def is_finite(self) -> Tensor:
         """Of the squares too: one that overflowed would freeze its weight in Adam for good."""

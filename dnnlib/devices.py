@@ -1,8 +1,7 @@
 """Choosing a device and a precision."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -13,8 +12,6 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.log import warn
 
 Nest = TypeVar("Nest")
-
-
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16, "fp64": torch.float64}
 
 
@@ -35,11 +32,7 @@ class Placement:
 
 def choose_device(wanted: str | None) -> str:
     """A device type. None and "auto" take the best one at hand, and warn of a card that they pass over."""
-    present: dict[str, Callable[[], bool]] = {
-        "cuda": has_cuda,
-        "mps": torch.backends.mps.is_available,
-        "cpu": lambda: True,
-    }
+    present: dict[str, Any] = {"cuda": has_cuda, "mps": torch.backends.mps.is_available, "cpu": torch.cpu.is_available}
     if wanted is None or wanted == "auto":
         if problem := card_problem():
             warn(f"this runs on the CPU, which is far slower. {problem}", public=True)

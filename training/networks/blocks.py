@@ -2,47 +2,21 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dnnlib.errors import SteadyGANError
+from dnnlib.ops.activation import SLOPE
 from dnnlib.ops.modes import channels_last
-from training.data.shape import DataShape, doublings, nearest_trainable_size
+from training.data.shape import DataShape
 from training.networks.interfaces import FeatureLayer, LatentGenerator
-from training.networks.layers import Init, Layer, Linear, channels_at
+from training.networks.layers import Conv, Init, Layer, Linear
+from training.networks.levels import Level, levels_of
 from training.networks.norms import BatchNorm, GroupNorm
 
 Norm = Literal["batch", "layer", "none"]
-SLOPE = 0.2
-
-
-@dataclass(frozen=True)
-class Level:
-    """The shape of the feature maps at one size."""
-
-    channels: int
-    height: int
-    width: int
-
-    @property
-    def values(self) -> int:
-        return self.channels * self.height * self.width
-
-
-def pyramid(shape: DataShape, cbase: int, cmax: int) -> list[Level]:
-    """From the starting grid up to the pictures' size."""
-    count = doublings(shape.width, shape.height)
-    if not count:
-        width, height = nearest_trainable_size(shape.width, shape.height)
-        raise SteadyGANError(
-            f"These networks double a small grid, and {shape.width}x{shape.height} is out of their reach. "
-            f"`steadygan dataset --transform=center-crop --resolution={width}x{height}` makes pictures that fit."
-        )
-    sizes = [(shape.height >> shift, shape.width >> shift) for shift in range(count, -1, -1)]
-    return [Level(channels_at(min(height, width), cbase, cmax), height, width) for height, width in sizes]
 
 
 @dataclass(frozen=True)
@@ -63,26 +37,22 @@ class Design:
         return self.norm != "batch"
 
     def levels(self, shape: DataShape) -> list[Level]:
-        return pyramid(shape, self.cbase, self.cmax)
+        return levels_of(shape, self.cbase, self.cmax)
 
-    def make_norm(self, channels: int, *, tracked: bool, affine: bool = True, gain_spread: float = 0.0) -> nn.Module:
+    def make_norm(self, channels: int, tracked: bool = False, **options: Any) -> nn.Module:
         if self.norm == "batch":
-            return BatchNorm(channels, self.group, affine=affine, tracked=tracked, gain_spread=gain_spread)
+            return BatchNorm(channels, self.group, tracked=tracked, **options)
         if self.norm == "layer":
-            return GroupNorm(channels, 1, affine=affine, gain_spread=gain_spread)
+            return GroupNorm(channels, 1, **options)
         return nn.Identity()
 
 
 class Unit(nn.Module):
     """A layer, its norm, and a ReLU with this slope below zero."""
 
-    def __init__(self, layer: Layer, norm: nn.Module | None, slope: float) -> None:
+    def __init__(self, layer: Layer, norm: nn.Module | None = None, slope: float = SLOPE) -> None:
         super().__init__()
         self.layer, self.norm, self.slope = layer, norm or nn.Identity(), slope
-
-    @property
-    def channels(self) -> int:
-        return self.layer.level.channels if isinstance(self.layer, Stem) else self.layer.outputs
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.norm(self.layer(x))
@@ -92,9 +62,9 @@ class Unit(nn.Module):
 class Stem(Linear):
     """From vectors to the first feature maps."""
 
-    def __init__(self, inputs: int, level: Level, *, bias: bool, init: Init) -> None:
-        super().__init__(inputs, level.values, bias=bias, init=init)
-        self.level = level
+    def __init__(self, inputs: int, level: Level, **options: Any) -> None:
+        super().__init__(inputs, level.values, **options)
+        self.level, self.channels = level, level.channels
 
     def forward(self, x: Tensor) -> Tensor:
         return super().forward(x).unflatten(1, (self.level.height, self.level.width, -1)).permute(0, 3, 1, 2)
@@ -128,11 +98,12 @@ class ProjectionHead(nn.Module):
 class Generator(LatentGenerator):
     """By default the labels are joined to z, and `layers` turn that into a picture before its tanh."""
 
-    layers: nn.Sequential
-
     def __init__(self, shape: DataShape, z_dim: int, design: Design) -> None:
         super().__init__(shape, z_dim)
-        self.design = design
+        self.design, self.layers = design, nn.Sequential()
+
+    def add_unit(self, layer: Layer, gain_spread: float = 0.0) -> None:
+        self.layers.append(Unit(layer, self.design.make_norm(layer.channels, tracked=True, gain_spread=gain_spread), 0))
 
     def forward(self, z: Tensor, labels: Tensor) -> Tensor:
         """z: [N, z_dim]; labels: [N, label_dim], where label_dim may be 0."""
@@ -142,18 +113,23 @@ class Generator(LatentGenerator):
         return self.layers(with_labels(z, labels))
 
     def feature_layers(self) -> list[FeatureLayer]:
-        return [FeatureLayer(unit, unit.channels) for unit in self.layers if isinstance(unit, Unit)]
+        return [FeatureLayer(unit, unit.layer.channels) for unit in self.layers if isinstance(unit, Unit)]
 
 
 class Discriminator(nn.Module):
     """`layers` turn a picture into the features that `verdict`, as snapshots name the head, judges."""
 
-    layers: nn.Sequential
     verdict: ProjectionHead
 
-    def __init__(self, shape: DataShape, design: Design) -> None:
+    def __init__(self, design: Design) -> None:
         super().__init__()
-        self.shape, self.design = shape, design
+        self.design, self.layers = design, nn.Sequential()
+
+    def add_unit(self, inputs: int, outputs: int, kernel: int, gain_spread: float = 0.0, **options: Any) -> None:
+        """A convolution. The one that reads the picture has no norm."""
+        design, is_first = self.design, not self.layers
+        conv = Conv(inputs, outputs, kernel, bias=is_first or design.bias, spectral=design.spectral, **options)
+        self.layers.append(Unit(conv, None if is_first else design.make_norm(outputs, gain_spread=gain_spread)))
 
     def forward(self, pictures: Tensor, labels: Tensor) -> Tensor:
         """One logit per picture: [N]."""

@@ -10,13 +10,14 @@ from torch import Tensor, nn
 from dnnlib.settings import setting
 from training.data.shape import DataShape
 from training.engine.limits import MAX_CHANNELS
-from training.networks.layers import Conv, Init, Linear, channels_at, contiguous_on_mps
+from training.networks.layers import Conv, Init, Linear, contiguous_on_mps
+from training.networks.levels import BaseNetworkConfig
 
 LAST_SIDE = 4
 
 
 @dataclass(frozen=True)
-class NetworkConfig:
+class NetworkConfig(BaseNetworkConfig):
     cbase: int = setting(512, low=1, shape=True)
     cmax: int = setting(128, low=1, high=MAX_CHANNELS, shape=True)
     lr: float = setting(0.003, low=0)
@@ -33,10 +34,10 @@ class Network(nn.Module):
         self.convs, self.dtype = nn.ModuleList(), dtype
         channels, width, height = shape.channels, shape.width, shape.height
         while (side := max(width, height)) > LAST_SIDE:
-            inputs, channels = channels, channels_at(side, config.cbase, config.cmax)
+            inputs, channels = channels, config.channels_at(side)
             self.convs.append(Conv(inputs, channels, 3, init=_BEFORE_RELU))
             width, height = math.ceil(width / 2), math.ceil(height / 2)
-        features = channels_at(LAST_SIDE, config.cbase, config.cmax)
+        features = config.channels_at(LAST_SIDE)
         self.hidden = Linear(channels * width * height, features, init=_BEFORE_RELU)
         self.output = Linear(features, shape.label_dim)
 

@@ -11,16 +11,15 @@ from training.data.shape import DataShape
 from training.engine.limits import MAX_CHANNELS, MAX_LAYERS
 from training.networks.interfaces import Translator
 from training.networks.layers import SMALL_NORMAL, Conv, ConvTranspose
+from training.networks.levels import BaseNetworkConfig
 from training.networks.norms import GroupNorm
 from training.networks.patchgan import SMALLEST_SIDE, cut_like, extended, width_at
 
 
 @dataclass(frozen=True)
-class GeneratorConfig:
-    cbase: int = setting(16384, low=1, shape=True)
+class GeneratorConfig(BaseNetworkConfig):
     cmax: int = setting(256, low=1, high=MAX_CHANNELS, shape=True)
     blocks: int = setting(9, low=1, high=MAX_LAYERS, shape=True)
-    lr: float = setting(0.0002, low=0)
 
 
 def plain_instance_norm(channels: int) -> nn.Module:
@@ -73,8 +72,8 @@ class Generator(nn.Module):
         self.low_dtype = low_dtype
 
     def forward(self, pictures: Tensor) -> Tensor:
-        x = F.relu(self.first(pictures.to(self.low_dtype)))
-        for layer in self.down:
+        x = pictures.to(self.low_dtype)
+        for layer in (self.first, *self.down):
             x = F.relu(layer(x))
         x = self.blocks(x)
         for layer in self.up:

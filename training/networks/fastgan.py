@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import torch
@@ -10,10 +11,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dnnlib.settings import setting
-from training.data.shape import DataShape, doublings
+from training.data.shape import DataShape
 from training.engine.limits import MAX_CHANNELS, MAX_LATENT, MAX_LAYERS
 from training.networks.interfaces import FeatureLayer, LatentGenerator
-from training.networks.layers import DEFAULT_INIT, Conv, DoublingConv, Init, Linear, channels_at, contiguous_on_mps
+from training.networks.layers import Conv, DoublingConv, Init, Linear, contiguous_on_mps
+from training.networks.levels import doublings_to
 from training.networks.norms import BatchNorm
 from training.networks.stylegan2 import generator as stylegan2
 
@@ -37,11 +39,8 @@ class GatedConv(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, doubles: bool, group: int, noisy: bool, conditional: bool) -> None:
         super().__init__()
-        self.conv = (
-            DoublingConv(inputs, 2 * outputs, bias=False, init=DEFAULT_INIT, spectral=True)
-            if doubles
-            else Conv(inputs, 2 * outputs, 3, bias=False, spectral=True)
-        )
+        conv = DoublingConv if doubles else partial(Conv, kernel=3)
+        self.conv = conv(inputs, 2 * outputs, bias=False, spectral=True)
         self.noise_strength = nn.Parameter(torch.zeros(())) if noisy else None
         self.norm = BatchNorm(2 * outputs, group, affine=not conditional, tracked=True)
         if conditional:
@@ -80,11 +79,11 @@ class FastGAN(LatentGenerator):
     ) -> None:
         super().__init__(shape, config.z_dim)
         self.low_dtype = low_dtype
-        top = doublings(shape.width, shape.height)
+        top = doublings_to(shape)
         full, conditional = config.architecture == "fastgan", shape.label_dim > 0
         self.grid = rows, columns = shape.height >> top, shape.width >> top
         sides = [4 << level for level in range(top + 1)]  # as in a square network
-        widths = [channels_at(side if side >= 64 else 2 * side, config.cbase, config.cmax) for side in sides]
+        widths = [config.channels_at(side if side >= 64 else 2 * side) for side in sides]
 
         self.embed = Linear(shape.label_dim, CLASS_DIM, bias=False, init=Init("normal")) if conditional else None
         self.start = Linear(config.z_dim, rows * columns * 2 * widths[0], bias=False, spectral=True)

@@ -1,8 +1,9 @@
 """Convolutions and linear layers. Weights stay wide, and each layer computes in its input's type."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -19,10 +20,11 @@ _FIRST_POWER_STEPS = 10
 class Init:
     """`gain` is the spread for "normal", and otherwise multiplies the scheme's usual one.
 
-    "uniform" is PyTorch's default. "equalised" stores N(0, 1), and multiplies by gain / √fan-in at each use.
+    "uniform" is PyTorch's default, and "scaled" is N(0, 1 / fan-in). "equalised" stores N(0, 1), and multiplies by
+    gain / √fan-in at each use.
     """
 
-    scheme: Literal["uniform", "normal", "xavier", "equalised"] = "uniform"
+    scheme: Literal["uniform", "normal", "scaled", "xavier", "equalised"] = "uniform"
     gain: float = 1.0
 
 
@@ -33,24 +35,33 @@ class Layer(nn.Module):
     """Leave the bias out before a batch or instance norm: its gradient there is rounding noise.
 
     With `spectral`, the weight is divided by an estimate of its largest singular value, which only
-    `advance_spectral_norms` improves.
+    `advance_spectral_norms` improves. Subclasses pass these `options` on.
     """
 
     u: Tensor | None
 
-    def __init__(self, shape: tuple[int, ...], outputs: int, bias: bool, init: Init, spectral: bool) -> None:
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        outputs: int,
+        *,
+        bias: bool = True,
+        init: Init = DEFAULT_INIT,
+        spectral: bool = False,
+    ) -> None:
         super().__init__()
         layout = torch.channels_last if len(shape) == 4 and 1 not in shape else torch.contiguous_format
         self.weight = nn.Parameter(torch.empty(shape, memory_format=layout).zero_())
         self.bias = nn.Parameter(torch.zeros(outputs)) if bias else None
         self.register_buffer("u", torch.zeros(outputs) if spectral else None)
         self.init, self.outputs, self.fan_in = init, outputs, math.prod(shape) // outputs
+        self.channels = outputs  # of its result
 
     def draw_weights(self, key: Key) -> None:
         random = generator(*key)
         scheme, gain, shape = self.init.scheme, self.init.gain, self.weight.shape
-        if scheme in ("normal", "equalised"):
-            values = random.normal(0, gain if scheme == "normal" else 1, shape)
+        if scheme in (spreads := {"normal": gain, "scaled": gain / math.sqrt(self.fan_in), "equalised": 1}):
+            values = random.normal(0, spreads[scheme], shape)
         else:
             fans = (shape[0] + shape[1]) * math.prod(shape[2:]) / 6 if scheme == "xavier" else self.fan_in
             values = random.uniform(-1, 1, shape) * (gain / math.sqrt(fans))
@@ -81,14 +92,12 @@ class Layer(nn.Module):
 
 
 class Linear(Layer):
-    def __init__(
-        self, inputs: int, outputs: int, *, bias: bool = True, init: Init = DEFAULT_INIT, spectral: bool = False
-    ) -> None:
-        super().__init__((outputs, inputs), outputs, bias, init, spectral)
+    def __init__(self, inputs: int, outputs: int, **options: Any) -> None:
+        super().__init__((outputs, inputs), outputs, **options)
 
     def forward(self, x: Tensor) -> Tensor:
         weight, bias = self._cast(x.dtype)
-        return F.linear(widened(x), widened(weight), _widened(bias)).to(x.dtype)
+        return F.linear(widened(x), widened(weight), None if bias is None else widened(bias)).to(x.dtype)
 
 
 class Conv(Layer):
@@ -103,11 +112,9 @@ class Conv(Layer):
         padding: int | None = None,
         *,
         groups: int = 1,
-        bias: bool = True,
-        init: Init = DEFAULT_INIT,
-        spectral: bool = False,
+        **options: Any,
     ) -> None:
-        super().__init__((outputs, inputs // groups, kernel, kernel), outputs, bias, init, spectral)
+        super().__init__((outputs, inputs // groups, kernel, kernel), outputs, **options)
         self.stride, self.padding, self.groups = stride, (kernel - 1) // 2 if padding is None else padding, groups
 
     def forward(self, x: Tensor) -> Tensor:
@@ -123,18 +130,9 @@ class ConvTranspose(Layer):
     """The default padding multiplies the size by the stride."""
 
     def __init__(
-        self,
-        inputs: int,
-        outputs: int,
-        kernel: int,
-        stride: int = 1,
-        padding: int | None = None,
-        *,
-        bias: bool = True,
-        init: Init = DEFAULT_INIT,
-        spectral: bool = False,
+        self, inputs: int, outputs: int, kernel: int, stride: int = 1, padding: int | None = None, **options: Any
     ) -> None:
-        super().__init__((inputs, outputs, kernel, kernel), outputs, bias, init, spectral)
+        super().__init__((inputs, outputs, kernel, kernel), outputs, **options)
         self.stride, self.padding = stride, (kernel - 1) // 2 if padding is None else padding
         self.extra = stride + 2 * self.padding - kernel if padding is None else 0
 
@@ -148,10 +146,6 @@ class ConvTranspose(Layer):
 
     def _matrix(self) -> Tensor:
         return self.weight.movedim(1, -1).flatten(0, 2).T
-
-
-def _widened(bias: Tensor | None) -> Tensor | None:
-    return None if bias is None else widened(bias)
 
 
 @torch.no_grad()
@@ -171,8 +165,8 @@ def advance_spectral_norms(network: nn.Module) -> None:
 
 
 class _Resampling(Layer):
-    def __init__(self, inputs: int, outputs: int, *, bias: bool = True, init: Init, spectral: bool = False) -> None:
-        super().__init__((outputs, inputs, 3, 3), outputs, bias, init, spectral)
+    def __init__(self, inputs: int, outputs: int, **options: Any) -> None:
+        super().__init__((outputs, inputs, 3, 3), outputs, **options)
 
     def _spread(self) -> Tensor:
         """The kernel, convolved with a 2×2 box of ones: [out, in, 4, 4]."""
@@ -198,13 +192,15 @@ class HalvingConv(_Resampling):
         return conv2d(x, (self._spread() / 4).to(x.dtype), bias, 2, 1)
 
 
+class PerSampleCritic(nn.Module):
+    """Nothing in it couples pictures, so one pass serves several batches."""
+
+    def of_each(self, images: Sequence[Tensor], labels: Sequence[Tensor]) -> Sequence[Tensor]:
+        return self(torch.cat(list(images)), torch.cat(list(labels))).split([len(batch) for batch in images])
+
+
 def enlarged(x: Tensor, factor: int = 2) -> Tensor:
     return F.interpolate(x, scale_factor=factor) if factor > 1 else x
-
-
-def channels_at(side: int, cbase: int, cmax: int) -> int:
-    """What --cbase and --cmax mean."""
-    return max(1, min(cbase // side, cmax))
 
 
 def contiguous_on_mps(x: Tensor) -> Tensor:

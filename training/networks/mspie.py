@@ -17,9 +17,9 @@ from dnnlib.settings import setting
 from training.data.shape import SMALLEST_GRID_SIDE, DataShape
 from training.engine.limits import MAX_SIDE
 from training.networks.interfaces import FeatureLayer, LatentSampler, SamplingOptions
+from training.networks.levels import Level
 from training.networks.stylegan2.discriminator import Discriminator, DiscriminatorConfig, Head
 from training.networks.stylegan2.generator import Generator, GeneratorConfig, StyledConv, Synthesis
-from training.networks.stylegan2.layers import Level
 
 EncodingName = Literal["constant", "coordinates", "resized-sinusoids", "sinusoids"]
 FEWEST_CELLS = 2  # D pools its last grid to 2×2

@@ -1,36 +1,28 @@
 """The discriminator that gives one logit for each patch, and the sizes of the networks that translate."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Protocol
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.ops.activation import SLOPE
 from dnnlib.settings import setting
 from training.data.shape import DataShape
-from training.engine.limits import MAX_CHANNELS, MAX_LAYERS
-from training.networks.layers import SMALL_NORMAL, Conv, channels_at
+from training.engine.limits import MAX_LAYERS
+from training.networks.layers import SMALL_NORMAL, Conv, PerSampleCritic
+from training.networks.levels import BaseNetworkConfig
 
 PAPER_SIDE, SMALLEST_SIDE = 256, 16
-SLOPE = 0.2
 _SMALLEST_MAP = 4  # each of the two last convolutions takes one row and one column off
 
 
-class Widths(Protocol):
-    @property
-    def cbase(self) -> int: ...
-
-    @property
-    def cmax(self) -> int: ...
-
-
-def width_at(level: int, widths: Widths) -> int:
+def width_at(level: int, config: BaseNetworkConfig) -> int:
     """As for the papers' size, whatever the data's: weights then carry over from one size to another."""
-    return channels_at(max(PAPER_SIDE >> level, 1), widths.cbase, widths.cmax)
+    return config.channels_at(PAPER_SIDE >> level)
 
 
 def halvings(shape: DataShape) -> int:
@@ -57,12 +49,9 @@ def cut_like(x: Tensor, model: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class DiscriminatorConfig:
-    cbase: int = setting(16384, low=1, shape=True)
-    cmax: int = setting(512, low=1, high=MAX_CHANNELS, shape=True)
+class DiscriminatorConfig(BaseNetworkConfig):
     # Halvings: 1, 2 and 3 give patches of 16, 34 and 70 pixels.
     levels: int = setting(3, low=1, high=MAX_LAYERS, shape=True)
-    lr: float = setting(0.0002, low=0)
 
 
 def suitable_levels(shape: DataShape) -> int:
@@ -70,7 +59,7 @@ def suitable_levels(shape: DataShape) -> int:
     return min(max(halvings(shape) - 4, 1), 3)
 
 
-class PatchDiscriminator(nn.Module):
+class PatchDiscriminator(PerSampleCritic):
     def __init__(
         self, config: DiscriminatorConfig, shape: DataShape, norm: Callable[[int], nn.Module], low_dtype: torch.dtype
     ) -> None:
@@ -96,7 +85,3 @@ class PatchDiscriminator(nn.Module):
         for conv, norm in zip(self.convs, self.norms, strict=True):
             x = F.leaky_relu(norm(conv(x)), SLOPE)
         return self.last(x).to(pictures.dtype)
-
-    def of_each(self, images: Sequence[Tensor], labels: Sequence[Tensor]) -> Sequence[Tensor]:
-        """One pass serves all batches, since the norms keep pictures apart."""
-        return self(torch.cat(list(images))).split([len(batch) for batch in images])

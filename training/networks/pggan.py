@@ -10,16 +10,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from dnnlib.ops.activation import SLOPE
 from dnnlib.ops.modes import channels_last
 from training.data.shape import DataShape
-from training.networks.blocks import SLOPE, Design, ProjectionHead, Stem, Unit, flattened, with_labels
+from training.networks.blocks import Design, ProjectionHead, Stem, Unit, flattened, with_labels
 from training.networks.interfaces import FeatureLayer, LatentGenerator
 from training.networks.layers import (
     Conv,
     DoublingConv,
     HalvingConv,
     Init,
-    Layer,
     Linear,
     contiguous_on_mps,
     enlarged,
@@ -27,8 +27,6 @@ from training.networks.layers import (
 )
 
 HIDDEN, OUTPUT = Init("equalised", math.sqrt(2)), Init("equalised")
-
-
 EPSILON = 1e-8
 
 
@@ -36,10 +34,6 @@ def pixel_norm(x: Tensor) -> Tensor:
     """Gives each pixel's channels, or each vector, a mean square of 1."""
     wide = x.to(torch.promote_types(x.dtype, torch.float32))
     return (wide * (wide.square().mean(1, keepdim=True) + EPSILON).rsqrt()).to(x.dtype)
-
-
-def _activated(layer: Layer) -> Unit:
-    return Unit(layer, None, SLOPE)
 
 
 class GeneratorBlock(nn.Module):
@@ -62,7 +56,7 @@ class Generator(LatentGenerator):
     def __init__(self, shape: DataShape, z_dim: int, design: Design) -> None:
         super().__init__(shape, z_dim)
         levels, self.activation_dtype = design.levels(shape), design.activation_dtype
-        stem = Stem(z_dim + shape.label_dim, levels[0], bias=True, init=HIDDEN)
+        stem = Stem(z_dim + shape.label_dim, levels[0], init=HIDDEN)
         self.blocks = nn.ModuleList([GeneratorBlock(stem, levels[0].channels)])
         for below, level in itertools.pairwise(levels):
             doubling = DoublingConv(below.channels, level.channels, init=HIDDEN)
@@ -96,18 +90,18 @@ class Discriminator(nn.Module):
         super().__init__()
         levels, self.activation_dtype, self.mbstd_group = design.levels(shape), design.activation_dtype, mbstd_group
         self.from_picture = nn.ModuleList(
-            _activated(Conv(shape.channels, level.channels, 1, init=HIDDEN)) for level in levels
+            Unit(Conv(shape.channels, level.channels, 1, init=HIDDEN)) for level in levels
         )
         self.blocks = nn.ModuleList(
             nn.Sequential(
-                _activated(Conv(level.channels, level.channels, 3, init=HIDDEN)),
-                _activated(HalvingConv(level.channels, below.channels, init=HIDDEN)),
+                Unit(Conv(level.channels, level.channels, 3, init=HIDDEN)),
+                Unit(HalvingConv(level.channels, below.channels, init=HIDDEN)),
             )
             for below, level in itertools.pairwise(levels)
         )
         grid = levels[0]
-        self.conv = _activated(Conv(grid.channels + 1, grid.channels, 3, init=HIDDEN))
-        self.dense = _activated(Linear(grid.values, grid.channels, init=HIDDEN))
+        self.conv = Unit(Conv(grid.channels + 1, grid.channels, 3, init=HIDDEN))
+        self.dense = Unit(Linear(grid.values, grid.channels, init=HIDDEN))
         self.verdict = ProjectionHead(grid.channels, shape.label_dim, design, OUTPUT)
 
     def forward(self, pictures: Tensor, labels: Tensor, stage: int, fade: Tensor | None) -> Tensor:

@@ -9,25 +9,24 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.ops.activation import SLOPE
 from dnnlib.randomness import Noise
 from dnnlib.settings import setting
 from training.data.shape import DataShape
-from training.engine.limits import MAX_CHANNELS, MAX_LAYERS
+from training.engine.limits import MAX_LAYERS
 from training.networks.interfaces import Half, Translator
 from training.networks.layers import SMALL_NORMAL, Conv, ConvTranspose
+from training.networks.levels import BaseNetworkConfig
 from training.networks.norms import instance_norm
-from training.networks.patchgan import SLOPE, cut_like, extended, halvings, width_at
+from training.networks.patchgan import cut_like, extended, halvings, width_at
 
 _DROPOUT_LEVELS, _FIRST_DROPOUT_LEVEL = 3, 2  # a shallow network spares its two finest levels
 
 
 @dataclass(frozen=True)
-class GeneratorConfig:
-    cbase: int = setting(16384, low=1, shape=True)
-    cmax: int = setting(512, low=1, high=MAX_CHANNELS, shape=True)
+class GeneratorConfig(BaseNetworkConfig):
     levels: int = setting(8, low=2, high=MAX_LAYERS, shape=True)  # halvings
     dropout: float = setting(0.5, low=0, high=0.95)
-    lr: float = setting(0.0002, low=0)
 
 
 class Level(nn.Module):

@@ -16,8 +16,9 @@ from dnnlib.options import is_word
 from dnnlib.randomness import Key
 from dnnlib.settings import setting
 from training.data.shape import DataShape
-from training.engine.limits import MAX_CHANNELS, MAX_SIDE
-from training.networks.layers import Conv, Init, Linear, channels_at, contiguous_on_mps
+from training.engine.limits import MAX_SIDE
+from training.networks.layers import Conv, Init, Linear, contiguous_on_mps
+from training.networks.levels import BaseNetworkConfig
 from training.networks.norms import BatchNorm, GroupNorm
 from training.networks.pretrained.backbone import PRETRAINED, RANDOM, STRIDES, TRANSFERRED, Backbone
 
@@ -28,16 +29,13 @@ GROUP_CHANNELS = 16  # that a group norm sees together, where the width is a mul
 
 
 @dataclass(frozen=True)
-class DiscriminatorConfig:
+class DiscriminatorConfig(BaseNetworkConfig):
     backbone: str = setting("tf_efficientnet_lite0", shape=True)  # a name in timm
     backbone_weights: str = setting(PRETRAINED, fixed=True)  # one of the three words above, or a safetensors file
     # The shorter side. None: the data's, but at least 224.
     input_size: int | None = setting(None, low=32, high=MAX_SIDE, fixed=True)
     separable: bool = setting(False, shape=True)
     norm: Literal["batch", "group"] = setting("batch", fixed=True)
-    cbase: int = setting(16384, low=1, shape=True)
-    cmax: int = setting(512, low=1, high=MAX_CHANNELS, shape=True)
-    lr: float = setting(0.0002, low=0)
 
     def __post_init__(self) -> None:
         for word in (PRETRAINED, RANDOM, TRANSFERRED):
@@ -52,14 +50,13 @@ class CriticConfig:
 
     def as_discriminator(self, shape: DataShape) -> DiscriminatorConfig:
         """Light heads that keep samples apart. The backbone sees the pictures at 64 to 224 pixels."""
-        assert self.backbone is not None
         size = min(max(min(shape.width, shape.height) // STRIDES[-1] * STRIDES[-1], 64), SMALLEST_AUTO_SIZE)
-        return DiscriminatorConfig(self.backbone, self.backbone_weights, size, norm="group", cbase=4096)
+        return DiscriminatorConfig(**vars(self), input_size=size, norm="group", cbase=4096)
 
 
 def scale_widths(config: DiscriminatorConfig) -> list[int]:
     """The channels at each of the backbone's strides; by default 64, 128, 256 and 512."""
-    return [channels_at(1024 // stride, config.cbase, config.cmax) for stride in STRIDES]
+    return [config.channels_at(1024 // stride) for stride in STRIDES]
 
 
 def map_widths(config: DiscriminatorConfig) -> list[int]:

@@ -5,7 +5,7 @@ Both count their stages from the starting grid up, so a stage keeps its name at 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import torch
@@ -18,17 +18,16 @@ from dnnlib.ops.modes import channels_last
 from dnnlib.settings import setting
 from training.data.shape import DataShape
 from training.engine.limits import MAX_BLOCKS_PER_LEVEL, MAX_CHANNELS, MAX_LATENT
-from training.networks.blocks import pyramid
 from training.networks.interfaces import FeatureLayer, LatentGenerator, SamplingOptions
-from training.networks.layers import Conv, Init, Layer, Linear
+from training.networks.layers import Conv, Init, Layer, Linear, PerSampleCritic
+from training.networks.levels import BaseNetworkConfig, Level, levels_of
 
 EXPANSION = 2  # a block is this much wider inside
-LOW_STAGES = 4  # the largest ones compute in 16 bits, but never the starting grid
 
 
 @dataclass(frozen=True)
-class NetworkConfig:
-    """Lists go by stage, from the starting grid up."""
+class NetworkConfig(BaseNetworkConfig):
+    """Lists go by stage, from the starting grid up. The learning rate is the one at the start."""
 
     cbase: int = setting(24576, low=1, shape=True)
     cmax: int = setting(768, low=1, high=MAX_CHANNELS, shape=True)
@@ -36,7 +35,6 @@ class NetworkConfig:
     # In these two, the last value serves all further stages.
     blocks: tuple[int, ...] = setting((2,), low=1, high=MAX_BLOCKS_PER_LEVEL, shape=True)
     group_channels: tuple[int, ...] = setting((16,), low=1, high=MAX_CHANNELS, shape=True)  # at most
-    lr: float = setting(0.0002, low=0)  # at the start
 
 
 @dataclass(frozen=True)
@@ -44,28 +42,22 @@ class GeneratorConfig(NetworkConfig):
     z_dim: int = setting(64, low=1, high=MAX_LATENT, shape=True)  # a label's embedding is as wide
 
 
-def _scaled(fan_in: int, gain: float = 1.0) -> Init:
-    return Init("normal", gain / math.sqrt(fan_in))
-
-
 def _linear(inputs: int, outputs: int, gain: float = 1.0) -> Linear:
-    return Linear(inputs, outputs, bias=False, init=_scaled(inputs, gain))
+    return Linear(inputs, outputs, bias=False, init=Init("scaled", gain))
 
 
 def _pointwise(inputs: int, outputs: int, gain: float = 1.0) -> Conv:
-    return Conv(inputs, outputs, 1, bias=False, init=_scaled(inputs, gain))
+    return Conv(inputs, outputs, 1, bias=False, init=Init("scaled", gain))
 
 
-def _grid(channels: int, shape: DataShape, stages: int, *, sums: bool) -> Layer:
+def _grid(level: Level, init: Init) -> Layer:
     """One weight for each value of the starting grid: [C, H, W]."""
-    height, width = shape.height >> (stages - 1), shape.width >> (stages - 1)
-    return Layer((channels, height, width), channels, False, _scaled(height * width if sums else 1), False)
+    return Layer((level.channels, level.height, level.width), level.channels, bias=False, init=init)
 
 
 class ActivatedConv(Conv):
     def __init__(self, inputs: int, outputs: int, kernel: int, group_channels: int, gain: float) -> None:
-        init = _scaled(group_channels * kernel**2, gain)
-        super().__init__(inputs, outputs, kernel, groups=inputs // group_channels, init=init)
+        super().__init__(inputs, outputs, kernel, groups=inputs // group_channels, init=Init("scaled", gain))
 
     def forward(self, x: Tensor) -> Tensor:
         weight, bias = self._cast(x.dtype)
@@ -97,19 +89,17 @@ class Stage(nn.Module):
 
 def _stages(
     config: NetworkConfig, shape: DataShape, low_dtype: torch.dtype | None, *, upwards: bool
-) -> tuple[Sequence[Stage], list[int]]:
-    """With their widths."""
-    levels = pyramid(shape, config.cbase, config.cmax)
-    count, stages = len(levels), nn.ModuleList()
-    widths = [*config.widths, *(level.channels for level in levels[len(config.widths) :])][:count]
-    blocks, groups = _for_each(config.blocks, count, 2), _for_each(config.group_channels, count, 16)
-    for index, width in enumerate(widths):
-        below = widths[max(index - 1, 0)]
-        ends = (below, width) if upwards else (width, below)
-        is_low = index >= max(count - LOW_STAGES, 1)
+) -> tuple[Sequence[Stage], list[Level]]:
+    levels, stages = levels_of(shape, config.cbase, config.cmax), nn.ModuleList()
+    for index, width in enumerate(config.widths[: len(levels)]):
+        levels[index] = replace(levels[index], channels=width)
+    blocks, groups = _for_each(config.blocks, len(levels), 2), _for_each(config.group_channels, len(levels), 16)
+    for index, level in enumerate(levels):
+        below, width = levels[max(index - 1, 0)].channels, level.channels
+        link = nn.Identity() if below == width else _pointwise(below, width) if upwards else _pointwise(width, below)
         own = [Block(width, groups[index], sum(blocks)) for _ in range(blocks[index])]
-        stages.append(Stage(own, nn.Identity() if below == width else _pointwise(*ends), low_dtype if is_low else None))
-    return cast(Sequence[Stage], stages), widths
+        stages.append(Stage(own, link, low_dtype if level.low_precision else None))
+    return cast(Sequence[Stage], stages), levels
 
 
 def _for_each(values: Sequence[int], count: int, default: int) -> list[int]:
@@ -121,11 +111,11 @@ class Generator(LatentGenerator):
 
     def __init__(self, config: GeneratorConfig, shape: DataShape, low_dtype: torch.dtype | None = None) -> None:
         super().__init__(shape, config.z_dim)
-        self.stages, widths = _stages(config, shape, low_dtype, upwards=True)
+        self.stages, (first, *_, last) = _stages(config, shape, low_dtype, upwards=True)
         self.embed = _linear(shape.label_dim, self.z_dim) if shape.label_dim else None
-        self.factors = _linear(self.z_dim * (2 if shape.label_dim else 1), widths[0])
-        self.grid = _grid(widths[0], shape, len(widths), sums=False)
-        self.to_picture = _pointwise(widths[-1], shape.channels)
+        self.factors = _linear(self.z_dim * (2 if shape.label_dim else 1), first.channels)
+        self.grid = _grid(first, Init("normal"))
+        self.to_picture = _pointwise(last.channels, shape.channels)
 
     def forward(self, z: Tensor, labels: Tensor) -> Tensor:
         code = z if self.embed is None else torch.cat([z, self.embed(labels)], 1)
@@ -145,16 +135,18 @@ class Generator(LatentGenerator):
         return self(z if options.trunc is None else z * options.trunc, labels)
 
 
-class Discriminator(nn.Module):
+class Discriminator(PerSampleCritic):
     """It has no last bias, which would cancel between a real and its fake."""
 
     def __init__(self, config: NetworkConfig, shape: DataShape, low_dtype: torch.dtype | None = None) -> None:
         super().__init__()
-        self.stages, widths = _stages(config, shape, low_dtype, upwards=False)
-        self.from_picture = _pointwise(shape.channels, widths[-1])
-        self.grid = _grid(widths[0], shape, len(widths), sums=True)
-        self.out = _linear(widths[0], widths[0] if shape.label_dim else 1)
-        self.embed = _linear(shape.label_dim, widths[0], 1 / math.sqrt(widths[0])) if shape.label_dim else None
+        self.stages, (first, *_, last) = _stages(config, shape, low_dtype, upwards=False)
+        self.from_picture = _pointwise(shape.channels, last.channels)
+        self.grid = _grid(first, Init("scaled"))
+        self.out = _linear(first.channels, first.channels if shape.label_dim else 1)
+        self.embed = (
+            _linear(shape.label_dim, first.channels, 1 / math.sqrt(first.channels)) if shape.label_dim else None
+        )
 
     def forward(self, pictures: Tensor, labels: Tensor) -> Tensor:
         last, *rest = self.stages
@@ -164,10 +156,6 @@ class Discriminator(nn.Module):
         x = last.blocks(x.to(pictures.dtype))
         features = self.out((x * self.grid.weight).sum((2, 3)))  # [N, C], or [N, 1] without labels
         return features[:, 0] if self.embed is None else (features * self.embed(labels)).sum(1)
-
-    def of_each(self, images: Sequence[Tensor], labels: Sequence[Tensor]) -> Sequence[Tensor]:
-        """One pass serves all batches, since nothing couples pictures."""
-        return self(torch.cat(list(images)), torch.cat(list(labels))).split([len(batch) for batch in images])
 
 
 def transferred(name: str, live: Tensor, found: Tensor | None) -> Tensor | None:

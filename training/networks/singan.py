@@ -10,14 +10,15 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.ops.activation import SLOPE
 from dnnlib.randomness import Key, generator
 from dnnlib.settings import setting
 from training.data.shape import DataShape
 from training.engine.limits import MAX_CHANNELS, MAX_UPDATES
 from training.networks.interfaces import Sampler, SamplingOptions
-from training.networks.layers import SMALL_NORMAL, Conv, channels_at
+from training.networks.layers import SMALL_NORMAL, Conv
+from training.networks.levels import BaseNetworkConfig
 from training.networks.norms import instance_norm
-from training.networks.patchgan import SLOPE
 
 Size = tuple[int, int]  # height, width
 LAYERS = 5  # each takes one pixel off every edge
@@ -32,8 +33,7 @@ class PyramidConfig:
 
 
 @dataclass(frozen=True)
-class NetworkConfig:
-    cbase: int = setting(16384, low=1, shape=True)
+class NetworkConfig(BaseNetworkConfig):
     cmax: int = setting(128, low=1, high=MAX_CHANNELS, shape=True)
     lr: float = setting(0.0005, low=0)
     repeats: int = setting(3, low=1, high=MAX_UPDATES)  # updates in each step
@@ -78,7 +78,7 @@ class Level(nn.Module):
 
 def scale_width(scale: int, config: NetworkConfig) -> int:
     """Unlike other networks, these grow wider with the picture."""
-    return channels_at(max(_FIRST_DIVISOR >> (scale // _SCALES_PER_DOUBLING), 1), config.cbase, config.cmax)
+    return config.channels_at(_FIRST_DIVISOR >> (scale // _SCALES_PER_DOUBLING))
 
 
 class Stack(nn.Module):

@@ -2,23 +2,15 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from functools import partial
+from typing import Any, Literal
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from training.data.shape import DataShape
-from training.networks.blocks import (
-    SLOPE,
-    Design,
-    Discriminator,
-    Generator,
-    Level,
-    ProjectionHead,
-    Stem,
-    Unit,
-    flattened,
-)
+from training.networks.blocks import Design, Discriminator, Generator, ProjectionHead, Stem, Unit, flattened
 from training.networks.interfaces import FeatureLayer
 from training.networks.layers import (
     DEFAULT_INIT,
@@ -29,11 +21,11 @@ from training.networks.layers import (
     DoublingConv,
     HalvingConv,
     Init,
-    Layer,
     Linear,
     contiguous_on_mps,
     enlarged,
 )
+from training.networks.levels import Level
 
 GAIN_SPREAD = 0.02
 
@@ -42,12 +34,10 @@ class DCGANGenerator(Generator):
     def __init__(self, shape: DataShape, z_dim: int, design: Design, init: Init = SMALL_NORMAL) -> None:
         super().__init__(shape, z_dim, design)
         levels = design.levels(shape)[:-1]
-        norm = partial(design.make_norm, tracked=True, gain_spread=GAIN_SPREAD)
-        stem = Stem(z_dim + shape.label_dim, levels[0], bias=design.bias, init=init)
-        self.layers = nn.Sequential(Unit(stem, norm(levels[0].channels), 0))
+        options: dict[str, Any] = {"bias": design.bias, "init": init}
+        self.add_unit(Stem(z_dim + shape.label_dim, levels[0], **options), GAIN_SPREAD)
         for below, level in itertools.pairwise(levels):
-            doubling = ConvTranspose(below.channels, level.channels, 4, 2, bias=design.bias, init=init)
-            self.layers.append(Unit(doubling, norm(level.channels), 0))
+            self.add_unit(ConvTranspose(below.channels, level.channels, 4, 2, **options), GAIN_SPREAD)
         self.layers.append(ConvTranspose(levels[-1].channels, shape.channels, 4, 2, init=init))
 
 
@@ -55,13 +45,10 @@ class DCGANDiscriminator(Discriminator):
     """Without batch norm it keeps samples apart, and runs under `torch.func.vmap` within `stock_ops`."""
 
     def __init__(self, shape: DataShape, design: Design, init: Init = SMALL_NORMAL) -> None:
-        super().__init__(shape, design)
+        super().__init__(design)
         levels = design.levels(shape)[-2::-1]
-        halving = partial(Conv, kernel=4, stride=2, init=init, spectral=design.spectral)
-        self.layers = nn.Sequential(Unit(halving(shape.channels, levels[0].channels), None, SLOPE))
-        for above, level in itertools.pairwise(levels):
-            norm = design.make_norm(level.channels, tracked=False, gain_spread=GAIN_SPREAD)
-            self.layers.append(Unit(halving(above.channels, level.channels, bias=design.bias), norm, SLOPE))
+        for inputs, outputs in itertools.pairwise([shape.channels, *(level.channels for level in levels)]):
+            self.add_unit(inputs, outputs, 4, GAIN_SPREAD, stride=2, init=init)
         self.verdict = ProjectionHead(levels[-1].values, shape.label_dim, design, init)
 
 
@@ -75,29 +62,21 @@ class LSGANGenerator(Generator):
     def __init__(self, shape: DataShape, z_dim: int, design: Design) -> None:
         super().__init__(shape, z_dim, design)
         levels = _levels(shape, design)
-
-        def unit(inputs: int, outputs: int, stride: int) -> Unit:
-            layer = ConvTranspose(inputs, outputs, 3, stride, bias=design.bias, init=SMALL_NORMAL)
-            return Unit(layer, design.make_norm(outputs, tracked=True), 0)
-
-        stem = Stem(z_dim + shape.label_dim, levels[0], bias=True, init=SMALL_NORMAL)
-        self.layers = nn.Sequential(Unit(stem, design.make_norm(levels[0].channels, tracked=True), 0))
+        conv = partial(ConvTranspose, kernel=3, bias=design.bias, init=SMALL_NORMAL)
+        self.add_unit(Stem(z_dim + shape.label_dim, levels[0], init=SMALL_NORMAL))
         for below, level in itertools.pairwise(levels):
-            self.layers.append(unit(below.channels, level.channels, 2))
+            self.add_unit(conv(below.channels, level.channels, stride=2))
             if level not in levels[-2:]:
-                self.layers.append(unit(level.channels, level.channels, 1))
+                self.add_unit(conv(level.channels, level.channels))
         self.layers.append(ConvTranspose(levels[-1].channels, shape.channels, 3, init=SMALL_NORMAL))
 
 
 class LSGANDiscriminator(Discriminator):
     def __init__(self, shape: DataShape, design: Design) -> None:
-        super().__init__(shape, design)
-        first, *rest = levels = _levels(shape, design)[-2::-1]
-        halving = partial(Conv, kernel=5, stride=2, init=SMALL_NORMAL, spectral=design.spectral)
-        self.layers = nn.Sequential(Unit(halving(shape.channels, first.channels), None, SLOPE))
-        for above, level in zip(levels, rest, strict=False):
-            layer = halving(above.channels, level.channels, bias=design.bias)
-            self.layers.append(Unit(layer, design.make_norm(level.channels, tracked=False), SLOPE))
+        super().__init__(design)
+        levels = _levels(shape, design)[-2::-1]
+        for inputs, outputs in itertools.pairwise([shape.channels, *(level.channels for level in levels)]):
+            self.add_unit(inputs, outputs, 5, stride=2, init=SMALL_NORMAL)
         self.verdict = ProjectionHead(levels[-1].values, shape.label_dim, design, SMALL_NORMAL)
 
 
@@ -105,18 +84,11 @@ class WGANGPGenerator(Generator):
     def __init__(self, shape: DataShape, z_dim: int, design: Design) -> None:
         super().__init__(shape, z_dim, design)
         levels = design.levels(shape)
-
-        def unit(layer: Layer, channels: int) -> Unit:
-            return Unit(layer, design.make_norm(channels, tracked=True), 0)
-
-        def refining(channels: int) -> Unit:
-            return unit(Conv(channels, channels, 3, bias=design.bias), channels)
-
-        stem = Stem(z_dim + shape.label_dim, levels[0], bias=True, init=DEFAULT_INIT)
-        self.layers = nn.Sequential(unit(stem, levels[0].channels), refining(levels[0].channels))
-        for below, level in itertools.pairwise(levels):
-            doubling = DoublingConv(below.channels, level.channels, bias=design.bias, init=DEFAULT_INIT)
-            self.layers.extend([unit(doubling, level.channels), refining(level.channels)])
+        self.add_unit(Stem(z_dim + shape.label_dim, levels[0]))
+        for index, level in enumerate(levels):
+            if index:
+                self.add_unit(DoublingConv(levels[index - 1].channels, level.channels, bias=design.bias))
+            self.add_unit(Conv(level.channels, level.channels, 3, bias=design.bias))
         self.layers.append(Conv(levels[-1].channels, shape.channels, 1))
 
 
@@ -127,19 +99,15 @@ class Halving(nn.Module):
 
 class WGANGPDiscriminator(Discriminator):
     def __init__(self, shape: DataShape, design: Design) -> None:
-        super().__init__(shape, design)
+        super().__init__(design)
         levels = design.levels(shape)[::-1]
-        conv = partial(Conv, spectral=design.spectral)
-
-        def unit(inputs: int, outputs: int) -> Unit:
-            return Unit(conv(inputs, outputs, 3, bias=design.bias), design.make_norm(outputs, tracked=False), SLOPE)
-
-        self.layers = nn.Sequential(Unit(conv(shape.channels, levels[0].channels, 1), None, SLOPE))
+        self.add_unit(shape.channels, levels[0].channels, 1)
         for above, level in itertools.pairwise(levels):
-            self.layers.extend([unit(above.channels, above.channels), unit(above.channels, level.channels)])
+            self.add_unit(above.channels, above.channels, 3)
+            self.add_unit(above.channels, level.channels, 3)
             self.layers.append(Halving())
         grid = levels[-1]
-        self.dense = Unit(Linear(grid.values, grid.channels, spectral=design.spectral), None, SLOPE)
+        self.dense = Unit(Linear(grid.values, grid.channels, spectral=design.spectral))
         self.verdict = ProjectionHead(grid.channels, shape.label_dim, design, DEFAULT_INIT)
 
     def features(self, x: Tensor) -> Tensor:
@@ -186,7 +154,7 @@ class SNGANGenerator(Generator):
     def __init__(self, shape: DataShape, z_dim: int, design: Design) -> None:
         super().__init__(shape, z_dim, design)
         levels = design.levels(shape)
-        self.stem = Stem(z_dim, levels[0], bias=True, init=XAVIER)
+        self.stem = Stem(z_dim, levels[0], init=XAVIER)
         self.blocks = nn.ModuleList(
             GeneratorBlock(below.channels, level.channels, shape.label_dim, design)
             for below, level in itertools.pairwise(levels)
@@ -212,7 +180,7 @@ class DiscriminatorBlock(nn.Module):
         self.halves, self.first = halves, first
         hidden, spectral = outputs if first else inputs, design.spectral
         conv = Conv(inputs, hidden, 3, bias=design.bias, init=BEFORE_RELU, spectral=spectral)
-        self.conv0 = Unit(conv, design.make_norm(hidden, tracked=False), 0)
+        self.conv0 = Unit(conv, design.make_norm(hidden), 0)
         self.conv1 = (
             HalvingConv(hidden, outputs, init=BEFORE_RELU, spectral=spectral)
             if halves
@@ -227,11 +195,10 @@ class DiscriminatorBlock(nn.Module):
 
 class SNGANDiscriminator(Discriminator):
     def __init__(self, shape: DataShape, design: Design) -> None:
-        super().__init__(shape, design)
+        super().__init__(design)
         levels = design.levels(shape)
         stop = 1 if 2 < len(levels) <= SMALL_LEVELS else 0
         widths = [shape.channels, *(level.channels for level in reversed(levels[stop:-1]))]
-        self.layers = nn.Sequential()
         for inputs, outputs in itertools.pairwise(widths):
             self.layers.append(DiscriminatorBlock(inputs, outputs, design, halves=True, first=not self.layers))
         for _ in range(1 + stop):
@@ -240,3 +207,18 @@ class SNGANDiscriminator(Discriminator):
 
     def features(self, x: Tensor) -> Tensor:
         return F.relu(x).sum((2, 3))
+
+
+Architecture = Literal["dcgan", "lsgan", "wgan-gp", "sngan"]
+GENERATORS: dict[Architecture, Callable[[DataShape, int, Design], Generator]] = {
+    "dcgan": DCGANGenerator,
+    "lsgan": LSGANGenerator,
+    "wgan-gp": WGANGPGenerator,
+    "sngan": SNGANGenerator,
+}
+DISCRIMINATORS: dict[Architecture, Callable[[DataShape, Design], Discriminator]] = {
+    "dcgan": DCGANDiscriminator,
+    "lsgan": LSGANDiscriminator,
+    "wgan-gp": WGANGPDiscriminator,
+    "sngan": SNGANDiscriminator,
+}

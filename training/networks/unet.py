@@ -13,16 +13,17 @@ from torch import Tensor, nn
 
 from dnnlib.ops.modes import channels_last, widened
 from dnnlib.settings import setting
-from training.data.shape import DataShape, doublings
+from training.data.shape import DataShape
 from training.engine.limits import MAX_BLOCKS_PER_LEVEL, MAX_CHANNELS, MAX_LAYERS
-from training.networks.layers import ZEROS, Conv, Linear, channels_at
+from training.networks.layers import ZEROS, Conv, Linear
+from training.networks.levels import BaseNetworkConfig, doublings_to
 from training.networks.norms import EPSILON, GroupNorm
 
 _GROUPS, _SMALLEST_GROUP, _LONGEST_PERIOD = 32, 4, 10_000
 
 
 @dataclass(frozen=True)
-class NetworkConfig:
+class NetworkConfig(BaseNetworkConfig):
     cbase: int = setting(4096, low=1, shape=True)
     cmax: int = setting(256, low=2, high=MAX_CHANNELS, shape=True)
     blocks: int = setting(3, low=1, high=MAX_BLOCKS_PER_LEVEL, shape=True)  # the way up has one more
@@ -114,8 +115,8 @@ class Level(nn.Module):
 
 def level_widths(config: NetworkConfig, shape: DataShape) -> list[int]:
     """From the picture's size down: 1, 2, 3, … times the first level's channels."""
-    first = max(2, channels_at(min(shape.width, shape.height), config.cbase, config.cmax))
-    return [min(first * (depth + 1), config.cmax) for depth in range(doublings(shape.width, shape.height) + 1)]
+    first = max(2, config.channels_at(min(shape.width, shape.height)))
+    return [min(first * (depth + 1), config.cmax) for depth in range(doublings_to(shape) + 1)]
 
 
 class UNet(nn.Module):

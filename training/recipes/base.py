@@ -18,7 +18,7 @@ from dnnlib.settings import setting
 from training.augment.ada import HIGH_P
 from training.augment.augmentation import Augmentation, AugmentConfig, Mode
 from training.augment.diffaugment import DiffAugmentConfig
-from training.data.shape import DataShape, is_trainable_size, nearest_trainable_size
+from training.data.shape import DataShape
 from training.engine.cells import Cells
 from training.engine.config import RunConfig
 from training.engine.model import SavedModel, restore
@@ -28,6 +28,7 @@ from training.engine.progress import Progress
 from training.engine.recipe import Recipe
 from training.networks.interfaces import SamplingOptions
 from training.networks.layers import init_weights
+from training.networks.levels import doublings_to
 from training.networks.projected import CriticConfig, CriticProjector, Heads
 from training.recipes.gan import Critic, Generator, Objective, ProjectedCritic
 from training.recipes.losses import Loss, LossName, PairedLoss
@@ -151,12 +152,7 @@ def norm_groups(size: int) -> dict[str, Any]:
 
 
 def check_doubles_to(shape: DataShape, network: str) -> None:
-    if not is_trainable_size(shape.width, shape.height):
-        width, height = nearest_trainable_size(shape.width, shape.height)
-        raise SteadyGANError(
-            f"{network} doubles a small grid, and cannot reach {shape.width}x{shape.height}. Convert the pictures "
-            f"with `steadygan dataset --transform=center-crop --resolution={width}x{height}`."
-        )
+    doublings_to(shape)
 
 
 class Generative(Recipe):
@@ -166,6 +162,7 @@ class Generative(Recipe):
     plugin: ClassVar[Plugin] = Plugin("none")
     can_grow = False  # whether --init-from can start a larger or wider G that draws what its source drew
     suits_fp16 = True  # if not, --precision=auto takes fp32 on the cards that lack bf16
+    keys_by_path = False  # whether a start value's key is its layer's whole path, or the network's name and the rest
     fixed_phases: Sequence[Phase]  # for a recipe without stages or schedules
     G: Any
     G_ema: Any
@@ -209,9 +206,10 @@ class Generative(Recipe):
         return adam
 
     def initialise(self) -> None:
-        for name, network in self.modules.items():
-            if name != "G_ema":
-                init_weights(network, self.config.training.seed, name)
+        networks = {(): self.modules} if self.keys_by_path else {(name,): each for name, each in self.modules.items()}
+        for key, network in networks.items():
+            if key != ("G_ema",):
+                init_weights(network, self.config.training.seed, *key)
         if self._averaged:
             self.G_ema.load_state_dict(self.G.state_dict())
 

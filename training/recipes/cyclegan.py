@@ -18,7 +18,6 @@ from training.engine.limits import MAX_POOL
 from training.engine.phase import REALS, Observed, Outcome, Phase, Read, no_draws
 from training.engine.progress import Progress
 from training.networks.cyclegan import GeneratorConfig, Generators, plain_instance_norm
-from training.networks.layers import init_weights
 from training.networks.patchgan import DiscriminatorConfig, PatchDiscriminator, check_size, halvings, suitable_levels
 from training.recipes.base import GAN, GANConfig, ScheduleConfig
 from training.recipes.gan import Critic
@@ -117,6 +116,7 @@ class CycleGAN(GAN):
     config_class = CycleGANConfig
     layout = "two sets"
     replaceable = ()
+    keys_by_path = True
 
     def __init__(self, config: CycleGANConfig, shape: DataShape, placement: Placement) -> None:
         check_size(shape)
@@ -155,9 +155,6 @@ class CycleGAN(GAN):
     def derive(cls, config: CycleGANConfig, shape: DataShape) -> Settings:
         blocks = 3 * min(max(halvings(shape) - 5, 1), 3)  # the paper has 6 at 128 pixels, and 9 from 256 up
         return {"generator.blocks": blocks, "discriminator.levels": suitable_levels(shape)}
-
-    def initialise(self) -> None:
-        init_weights(self.modules, self.config.training.seed)
 
     def phases(self, progress: Progress) -> Sequence[Phase]:
         return [replace(phase, lr_scale=self._lr_scale(progress)) for phase in self.fixed_phases]

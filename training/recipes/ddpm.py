@@ -17,7 +17,7 @@ from training.engine.model import SavedModel
 from training.engine.phase import LATENTS, REALS, Outcome, Phase
 from training.networks.diffusion import DiffusionSampler, NoiseSchedule, cosine_schedule, denoise
 from training.networks.unet import NetworkConfig, UNet
-from training.recipes.base import AveragedConfig, Generative, check_doubles_to
+from training.recipes.base import AveragedConfig, Generative
 from training.recipes.losses import per_sample
 
 _BOUND_WEIGHT = 0.001  # of the whole bound, which is T times one step's term
@@ -130,7 +130,6 @@ class DDPM(Generative):
 
     @classmethod
     def make_generator(cls, config: DDPMConfig, shape: DataShape, low_dtype: torch.dtype | None) -> UNet:
-        check_doubles_to(shape, "The U-Net")
         return UNet(config.network, shape, low_dtype)
 
     @classmethod

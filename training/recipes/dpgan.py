@@ -12,11 +12,12 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.randomness import Inputs
 from dnnlib.settings import setting
 from training.data.shape import DataShape
-from training.engine.limits import MAX_CHANNELS, MAX_LATENT, MAX_UPDATES
+from training.engine.limits import MAX_LATENT, MAX_UPDATES
 from training.engine.phase import Observed, Outcome, Phase
 from training.engine.progress import Progress
 from training.networks.blocks import Design
 from training.networks.layers import Init
+from training.networks.levels import BaseNetworkConfig
 from training.networks.static import DCGANDiscriminator, DCGANGenerator
 from training.recipes.base import GAN, AdamConfig, NormConfig, PerSampleGANConfig, norm_groups
 from training.recipes.losses import LOSSES
@@ -25,10 +26,8 @@ UPDATE_COUNTS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 
 
 @dataclass(frozen=True)
-class NetworkConfig:
+class NetworkConfig(BaseNetworkConfig):
     cbase: int = setting(2048, low=1, shape=True)
-    cmax: int = setting(512, low=1, high=MAX_CHANNELS, shape=True)
-    lr: float = setting(0.0002, low=0)
 
 
 @dataclass(frozen=True)

@@ -27,13 +27,24 @@ from training.recipes.penalties import SIDES, Penalty, Scores, penalty_figures, 
 class Generator(Protocol):
     """The three duties of `LatentGenerator`."""
 
-    def draw(self, draws: Draws) -> Drawn: ...
+    def draw(self, draws: Draws, /) -> Drawn: ...
 
     def fakes(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Inputs]: ...
 
-    def update(self, observed: Observed) -> None:
-        """By default it has no running state."""
-        return None
+    def update(self, observed: Observed) -> None: ...
+
+
+@dataclass(frozen=True)
+class Stateless:
+    """A generator without running state."""
+
+    draw: Callable[[Draws], Drawn]
+    images: Callable[[Inputs, Tensor], Tensor]  # from a round's inputs and labels
+
+    def fakes(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Inputs]:
+        return self.images(inputs, labels), {}
+
+    def update(self, observed: Observed) -> None: ...
 
 
 @dataclass(frozen=True)

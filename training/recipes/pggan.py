@@ -11,19 +11,19 @@ from torch import Tensor, nn
 
 from dnnlib.devices import Placement
 from dnnlib.options import SettingError
-from dnnlib.randomness import Drawn, Draws, Inputs
+from dnnlib.randomness import Inputs
 from dnnlib.settings import setting
-from training.data.shape import DataShape, doublings
+from training.data.shape import DataShape
 from training.engine.config import TrainingConfig
-from training.engine.limits import MAX_BATCH, MAX_CHANNELS, MAX_LATENT
+from training.engine.limits import MAX_BATCH, MAX_LATENT
 from training.engine.phase import LATENTS, Phase
 from training.engine.progress import Progress
 from training.networks.blocks import Design
 from training.networks.layers import enlarged
+from training.networks.levels import BaseNetworkConfig, doublings_to
 from training.networks.pggan import Discriminator, Generator
-from training.recipes import gan
 from training.recipes.base import GAN, AdamConfig, AveragedConfig, GANConfig, LossConfig, with_input
-from training.recipes.gan import Critic
+from training.recipes.gan import Critic, Stateless
 from training.recipes.losses import LOSSES, LossName
 
 T = TypeVar("T")
@@ -36,9 +36,7 @@ class StagedTrainingConfig(TrainingConfig):
 
 
 @dataclass(frozen=True)
-class NetworkConfig:
-    cbase: int = setting(16384, low=1, shape=True)
-    cmax: int = setting(512, low=1, high=MAX_CHANNELS, shape=True)
+class NetworkConfig(BaseNetworkConfig):
     lr: float = setting(0.001, low=0)
 
 
@@ -114,18 +112,6 @@ def with_fade(phase: Phase, fade: float) -> Phase:
 
 
 @dataclass(frozen=True)
-class StageGenerator(gan.Generator):
-    G: Generator
-    stage: int
-
-    def draw(self, draws: Draws) -> Drawn:
-        return self.G.draw(draws)
-
-    def fakes(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Inputs]:
-        return self.G.at_stage(inputs[LATENTS], labels, self.stage, inputs.get(FADE)), {}
-
-
-@dataclass(frozen=True)
 class StageCritic(Critic):
     stage: int = 0
 
@@ -142,7 +128,7 @@ class PGGAN(GAN):
 
     def __init__(self, config: PGGANConfig, shape: DataShape, placement: Placement) -> None:
         super().__init__(config, shape, placement)
-        self.last_stage = doublings(shape.width, shape.height)
+        self.last_stage = doublings_to(shape)
         augmentation, further = self.add_augmentation(), self.further_critics()
         self.adams(config.adam.betas)
         self._stages = [
@@ -212,19 +198,14 @@ class PGGAN(GAN):
                 return inputs
             return {**inputs, "real": reals_at_stage(inputs["real"], self.last_stage - stage, inputs.get(FADE))}
 
+        def fakes(inputs: Inputs, labels: Tensor) -> Tensor:
+            return self.G.at_stage(inputs[LATENTS], labels, stage, inputs.get(FADE))
+
         config, loss, (width, height) = self.config, self.config.loss, self._size(stage)
-        objective = self.objective(
-            LOSSES[loss.kind],
-            StageGenerator(self.G, stage),
-            critics,
-            loss.penalties,
-            shape=replace(self.shape, width=width, height=height),
-            prepare=shrink_reals,
-        )
-        batch, lr_scale = (
-            config.training.batch or of_stage(config.growth.batches, stage),
-            of_stage(config.growth.lr_scales, stage),
-        )
+        G, shape = Stateless(self.G.draw, fakes), replace(self.shape, width=width, height=height)
+        objective = self.objective(LOSSES[loss.kind], G, critics, loss.penalties, shape=shape, prepare=shrink_reals)
+        batch = config.training.batch or of_stage(config.growth.batches, stage)
+        lr_scale = of_stage(config.growth.lr_scales, stage)
         options = {"group": config.discriminator.mbstd_group, "group_setting": "--mbstd-group", "lr_scale": lr_scale}
         return [
             objective.critic_phase(self.optimizers["D"], batch, **options),

@@ -7,20 +7,18 @@ import torch
 from torch import Tensor, nn
 
 from dnnlib.devices import Placement
-from dnnlib.randomness import Drawn, Draws, Inputs, Noise, under
+from dnnlib.randomness import Inputs, Noise, under
 from dnnlib.settings import Settings, setting
 from training.augment.jitter import Jitter, JitterConfig
 from training.data.shape import DataShape
 from training.engine.cells import Cells
 from training.engine.phase import LATENTS, REALS, Outcome, Phase
 from training.networks.interfaces import Half
-from training.networks.layers import init_weights
 from training.networks.norms import instance_norm
 from training.networks.patchgan import DiscriminatorConfig, PatchDiscriminator, check_size, halvings, suitable_levels
 from training.networks.pix2pix import GeneratorConfig, UNet
-from training.recipes import gan
 from training.recipes.base import GAN, GANConfig
-from training.recipes.gan import Critic
+from training.recipes.gan import Critic, Stateless
 from training.recipes.losses import LOSSES, per_sample
 
 BETAS = (0.5, 0.999)
@@ -60,19 +58,19 @@ class PairCritic(Critic):
         return {"images": torch.cat(pair, 1), "labels": labels}
 
 
-class Pix2Pix(GAN, gan.Generator):
-    """It is its objective's generator: the draws are dropout's and the jitter's."""
-
+class Pix2Pix(GAN):
     config_class = Pix2PixConfig
     layout = "pairs"
     replaceable = ()
+    keys_by_path = True
 
     def __init__(self, config: Pix2PixConfig, shape: DataShape, placement: Placement) -> None:
         super().__init__(config, shape, placement)
         self.shape = half = self.G.shape
         self._jitter, self._noise = Jitter(config.jitter, half), Noise((self.G.noise_size(half.height, half.width),))
         critics = [PairCritic(self.D, self.add_augmentation()), *self.further_critics()]
-        self._objective = self.objective(LOSSES["vanilla"].with_halved_D(), self, critics, prepare=self._prepare)
+        translation = Stateless(lambda draws: {LATENTS: self._noise, **self._jitter.draw(draws)}, self._translated)
+        self._objective = self.objective(LOSSES["vanilla"].with_halved_D(), translation, critics, prepare=self._prepare)
         G, D = self.adams(BETAS)
         batch = config.training.batch
         self.fixed_phases = [
@@ -93,9 +91,6 @@ class Pix2Pix(GAN, gan.Generator):
         half = _half(shape)
         return {"generator.levels": halvings(half), "discriminator.levels": suitable_levels(half)}
 
-    def initialise(self) -> None:
-        init_weights(self.modules, self.config.training.seed)
-
     def validation(self) -> Sequence[Phase]:
         return [Phase("pairs", self.optimizers["G"], 1, lambda _: {LATENTS: self._noise}, self._held_out, (REALS,))]
 
@@ -104,11 +99,8 @@ class Pix2Pix(GAN, gan.Generator):
         sources, targets = halves(cells.pictures(), self.G.source_half)
         return torch.cat([sources, self.G(sources, cells.latents(*self._noise.shape)), targets], 3)
 
-    def draw(self, draws: Draws) -> Drawn:
-        return {LATENTS: self._noise, **self._jitter.draw(draws)}
-
-    def fakes(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Inputs]:
-        return self.G(inputs["source"], inputs[LATENTS]), {}
+    def _translated(self, inputs: Inputs, labels: Tensor) -> Tensor:
+        return self.G(inputs["source"], inputs[LATENTS])
 
     def _prepare(self, inputs: Inputs) -> Inputs:
         stacked = torch.cat(halves(inputs["real"], self.G.source_half), 1)  # so that both are moved alike
@@ -126,7 +118,7 @@ class Pix2Pix(GAN, gan.Generator):
         return Outcome(l1, {"Validation/adversarial": adversarial, "Validation/l1": l1})
 
     def _terms(self, inputs: Inputs) -> tuple[Tensor, Tensor]:
-        fakes, _ = self.fakes(inputs, inputs["real_labels"])
+        fakes = self._translated(inputs, inputs["real_labels"])
         return self._objective.adversarial(fakes, inputs).loss, per_sample((fakes - inputs["real"]).abs())
 
 

@@ -4,7 +4,6 @@ import ast
 import copy
 import hashlib
 import importlib.metadata
-import importlib.util
 import math
 import re
 import sys
@@ -12,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar
 
 import torch
@@ -146,10 +146,9 @@ def load_plugin(path: Path) -> Plugin:
     """Runs the file. Its own errors keep their tracebacks."""
     path = path.resolve()
     module_name = f"steadygan_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
-    spec = importlib.util.spec_from_loader(module_name, None, origin=str(path))
-    if not path.is_file() or path.suffix.lower() != ".py" or spec is None:
+    if not path.is_file() or path.suffix.lower() != ".py":
         raise SteadyGANError(f"{path} is no Python file. A plug-in is a .py file that sets PLUGIN.")
-    sys.modules[module_name] = module = importlib.util.module_from_spec(spec)
+    sys.modules[module_name] = module = ModuleType(module_name)
     module.__file__ = str(path)
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))  # for its own helpers

@@ -18,14 +18,7 @@ from training.networks.pretrained.backbone import TRANSFERRED
 from training.networks.projected import DiscriminatorConfig, Heads, Projector
 from training.networks.stylegan2.generator import Generator
 from training.networks.stylegan2.transfer import transferred
-from training.recipes.base import (
-    GAN,
-    NormConfig,
-    OptionalAugmentConfig,
-    PerSampleGANConfig,
-    check_doubles_to,
-    norm_groups,
-)
+from training.recipes.base import GAN, NormConfig, OptionalAugmentConfig, PerSampleGANConfig, norm_groups
 from training.recipes.gan import ProjectedCritic
 from training.recipes.losses import LOSSES
 
@@ -69,7 +62,6 @@ class Projected(GAN):
 
     @classmethod
     def make_generator(cls, config: ProjectedConfig, shape: DataShape, low_dtype: torch.dtype | None) -> nn.Module:
-        check_doubles_to(shape, "The generator")
         if config.generator.architecture == "stylegan2":
             return Generator(config.generator, shape, low_dtype)
         for name in STYLE_SETTINGS:

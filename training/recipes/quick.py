@@ -26,13 +26,12 @@ from training.networks.stylegan2.generator import GeneratorConfig
 from training.networks.stylegan2.transfer import transferred
 from training.recipes.base import (
     GAN,
-    NORM_GROUP_SETTING,
     AdamConfig,
     AveragedConfig,
     GANConfig,
     NormConfig,
     ScheduleConfig,
-    check_doubles_to,
+    norm_groups,
     with_input,
 )
 from training.recipes.gan import Critic
@@ -117,7 +116,7 @@ class Quick(GAN):
         self.modules["augment_shifts"] = self.shifts = Shifts(config)
         critics = [QuickCritic(self.D, self.add_augmentation(), shifts=self.shifts), *self.further_critics()]
         objective = self.objective(LOSSES["vanilla"], critics=critics, G_follows=("Dmain",))
-        batch, groups = config.training.batch, {"group": config.norm.group, "group_setting": NORM_GROUP_SETTING}
+        batch, groups = config.training.batch, norm_groups(config.norm.group)
         self.fixed_phases = [
             objective.critic_phase(self._optimizer("D", config.discriminator.lr), batch, **groups),
             objective.generator_phase(self._optimizer("G", config.generator.lr), batch, **groups),
@@ -125,7 +124,6 @@ class Quick(GAN):
 
     @classmethod
     def make_generator(cls, config: QuickConfig, shape: DataShape, low_dtype: torch.dtype | None) -> nn.Module:
-        check_doubles_to(shape, "The generator")
         return QuickGenerator(config.generator, shape, low_dtype)
 
     def make_discriminator(self) -> nn.Module:

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,7 +18,7 @@ from training.engine.model import SavedModel
 from training.engine.phase import Phase, unchanged
 from training.engine.progress import Progress
 from training.networks.r3gan import Discriminator, Generator, GeneratorConfig, NetworkConfig, transferred
-from training.recipes.base import GAN, AveragedConfig, GANConfig, ema_decay
+from training.recipes.base import GAN, AveragedConfig, GANConfig, ema_decay, with_input
 from training.recipes.gan import Objective
 from training.recipes.losses import RELATIVISTIC, Loss
 from training.recipes.penalties import R1, R2
@@ -93,17 +93,13 @@ class DrawAt:
     """A phase's `draw`. Unlike closures, two of these are equal, which the draws that are made early rely on."""
 
     objective: Objective
-    phase: str
-    weights: tuple[str, ...]  # the inputs that follow gamma
-    values: Values
+    p: float  # of the augmentation
+    is_for_G: bool
 
     def __call__(self, draws: Draws) -> Drawn:
-        critics = [replace(one, augmentation=one.augmentation.at(self.values.p)) for one in self.objective.critics]
+        critics = [replace(one, augmentation=one.augmentation.at(self.p)) for one in self.objective.critics]
         now = replace(self.objective, critics=critics)
-        if self.phase == "Gmain":
-            return now.draw_generator(draws)
-        weight = np.full(draws.count, self.values.gamma / 2)
-        return now.draw_critics(draws) | dict.fromkeys(self.weights, weight)
+        return now.draw_generator(draws) if self.is_for_G else now.draw_critics(draws)
 
 
 def leads(logits: Inputs) -> Inputs:
@@ -146,10 +142,11 @@ class R3GAN(GAN):
     def phases(self, progress: Progress) -> Sequence[Phase]:
         now = values_at(self.config, progress.images)
         options: dict[str, Any] = {"lr_scale": now.lr_scale, "betas": (0.0, now.beta2)}
-        return [
-            replace(phase, draw=DrawAt(self._objective, phase.name, self._weights_by_gamma, now), **options)
-            for phase in self.fixed_phases
-        ]
+        at = partial(DrawAt, self._objective, now.p)
+        D, G = (replace(phase, draw=at(phase.name == "Gmain"), **options) for phase in self.fixed_phases)
+        for name in self._weights_by_gamma:
+            D = with_input(D, name, now.gamma / 2)
+        return D, G
 
     def average_decay(self, before: Progress, after: Progress) -> float:
         half_life_kimg = values_at(self.config, before.images).half_life_kimg

@@ -1,6 +1,6 @@
 """SinGAN: a pyramid of small GANs that learns from one picture. Each scale has its own optimisers and phases."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from dnnlib.devices import Placement
 from dnnlib.errors import SteadyGANError
-from dnnlib.randomness import Drawn, Draws, Inputs, Noise
+from dnnlib.randomness import Inputs, Noise
 from dnnlib.settings import Settings, setting
 from training.data.shape import DataShape
 from training.data.training_set import TrainingSet
@@ -19,20 +19,10 @@ from training.engine.inputs import to_unit_range
 from training.engine.model import SavedModel
 from training.engine.phase import LATENTS, Outcome, Phase
 from training.engine.progress import Progress
-from training.networks.layers import init_weights
-from training.networks.singan import (
-    Generator,
-    Level,
-    NetworkConfig,
-    PyramidConfig,
-    Stack,
-    enlarged,
-    pyramid_sizes,
-    scale_width,
-)
-from training.recipes import gan
+from training.networks import singan
+from training.networks.singan import NetworkConfig, PyramidConfig, enlarged, pyramid_sizes
 from training.recipes.base import GAN, GANConfig
-from training.recipes.gan import Critic
+from training.recipes.gan import Critic, Stateless
 from training.recipes.losses import LOSSES
 from training.recipes.penalties import Gradient
 
@@ -65,31 +55,18 @@ class SinGANConfig(GANConfig):
     schedule: ScheduleConfig = ScheduleConfig()
 
 
-@dataclass(frozen=True)
-class ScaleGenerator(gan.Generator):
-    """The pyramid up to one scale."""
-
-    G: Generator
-    sizes: Sequence[tuple[int, int]]
-
-    def draw(self, draws: Draws) -> Drawn:
-        return {LATENTS: Noise((self.G.noise_size(self.sizes),))}
-
-    def fakes(self, inputs: Inputs, labels: Tensor) -> tuple[Tensor, Inputs]:
-        return self.G(inputs[LATENTS], self.sizes), {}
-
-
 class SinGAN(GAN):
     config_class = SinGANConfig
     layout = "one picture"
     replaceable = ()
+    keys_by_path = True
 
     def __init__(self, config: SinGANConfig, shape: DataShape, placement: Placement) -> None:
         _check_schedule(config)
         super().__init__(config, shape, placement)
         self.shape = self.G.shape
-        pyramid = self.add_blank("pyramid", lambda: _by_scale([Level(shape.channels, size) for size in self.G.sizes]))
-        self.levels: list[Any] = list(pyramid.values())
+        levels = (singan.Level(shape.channels, size) for size in self.G.sizes)
+        self.levels: list[Any] = list(self.add_blank("pyramid", lambda: _by_scale(levels)).values())
         augmentation, further = self.add_augmentation(), self.further_critics()
         self._stages = [
             self._stage(scale, [Critic(D, augmentation), *further]) for scale, D in enumerate(self.D.values())
@@ -97,12 +74,12 @@ class SinGAN(GAN):
 
     @classmethod
     def make_generator(cls, config: SinGANConfig, shape: DataShape, low_dtype: torch.dtype | None) -> nn.Module:
-        return Generator(config.generator, config.pyramid, shape, low_dtype or torch.float32)
+        return singan.Generator(config.generator, config.pyramid, shape, low_dtype or torch.float32)
 
     def make_discriminator(self) -> nn.Module:
         channels, low_dtype = self.shape.channels, self.placement.activation_dtype
-        widths = [scale_width(scale, self.config.discriminator) for scale in range(len(self.G.sizes))]
-        return _by_scale([Stack(channels, width, 1, low_dtype, last_bias=False) for width in widths])
+        widths = [singan.scale_width(scale, self.config.discriminator) for scale in range(len(self.G.sizes))]
+        return _by_scale([singan.Stack(channels, width, 1, low_dtype, last_bias=False) for width in widths])
 
     @classmethod
     def derive(cls, config: SinGANConfig, shape: DataShape) -> Settings:
@@ -114,9 +91,6 @@ class SinGAN(GAN):
             "--init-from does not apply to singan: each scale starts from the one below it, and belongs to one "
             "picture. Leave it out, or continue that run with --resume."
         )
-
-    def initialise(self) -> None:
-        init_weights(self.modules, self.config.training.seed)
 
     def init_from_data(self, data: TrainingSet) -> None:
         picture = to_unit_range(torch.from_numpy(data.pictures(np.arange(1))), torch.float64)
@@ -185,14 +159,10 @@ class SinGAN(GAN):
             loss = adversarial + config.loss.reconstruction_weight * error
             return Outcome(loss, {"Loss/G/reconstruction": error, "Loss/G/loss": loss})
 
-        objective = self.objective(
-            LOSSES["wgan"],
-            ScaleGenerator(self.G, self.G.sizes[: scale + 1]),
-            critics,
-            [Gradient(config.loss.penalty_weight, per_pixel=True)],
-            shape=replace(self.shape, width=width, height=height),
-            prepare=add_picture,
-        )
+        sizes, shape = self.G.sizes[: scale + 1], replace(self.shape, width=width, height=height)
+        noise, penalty = Noise((self.G.noise_size(sizes),)), Gradient(config.loss.penalty_weight, per_pixel=True)
+        pyramid = Stateless(lambda _: {LATENTS: noise}, lambda inputs, _: self.G(inputs[LATENTS], sizes))
+        objective = self.objective(LOSSES["wgan"], pyramid, critics, [penalty], shape=shape, prepare=add_picture)
         G = self.adam(f"G{scale}", self.G.refiners[scale], config.generator.lr, BETAS)
         D = self.adam(f"D{scale}", critics[0].D, config.discriminator.lr, BETAS)
         batch = config.training.batch
@@ -202,7 +172,7 @@ class SinGAN(GAN):
         ]
 
 
-def _by_scale(modules: Sequence[nn.Module]) -> nn.ModuleDict:
+def _by_scale(modules: Iterable[nn.Module]) -> nn.ModuleDict:
     return nn.ModuleDict({f"scale{scale}": module for scale, module in enumerate(modules)})
 
 

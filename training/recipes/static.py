@@ -1,8 +1,7 @@
 """GANs whose networks keep their shape throughout a run: DCGAN, LSGAN, WGAN-GP and SNGAN."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 
@@ -14,29 +13,18 @@ from training.engine.limits import MAX_CHANNELS, MAX_LATENT, MAX_UPDATES
 from training.engine.phase import Phase
 from training.engine.progress import Progress
 from training.networks.blocks import Design, Discriminator, Generator, Norm
-from training.networks.static import (
-    DCGANDiscriminator,
-    DCGANGenerator,
-    LSGANDiscriminator,
-    LSGANGenerator,
-    SNGANDiscriminator,
-    SNGANGenerator,
-    WGANGPDiscriminator,
-    WGANGPGenerator,
-)
+from training.networks.levels import BaseNetworkConfig
+from training.networks.static import DISCRIMINATORS, GENERATORS, Architecture
 from training.recipes.base import GAN, AdamConfig, AveragedConfig, GANConfig, LossConfig, NormConfig, norm_groups
 from training.recipes.losses import LOSSES
 
-Architecture = Literal["dcgan", "lsgan", "wgan-gp", "sngan"]
-
 
 @dataclass(frozen=True)
-class NetworkConfig:
+class NetworkConfig(BaseNetworkConfig):
     architecture: Architecture = setting("dcgan", shape=True)
     cbase: int = setting(4096, low=1, shape=True)
     cmax: int = setting(1024, low=1, high=MAX_CHANNELS, shape=True)
     norm: Norm = setting("batch", shape=True)
-    lr: float = setting(0.0002, low=0)
     updates: int = setting(1, low=1, high=MAX_UPDATES)  # per step
 
 
@@ -58,22 +46,6 @@ class StaticConfig(AveragedConfig, GANConfig):
     loss: LossConfig = LossConfig()
     adam: AdamConfig = AdamConfig()
     norm: NormConfig = NormConfig()
-
-
-GENERATORS: dict[Architecture, Callable[[DataShape, int, Design], Generator]] = {
-    "dcgan": DCGANGenerator,
-    "lsgan": LSGANGenerator,
-    "wgan-gp": WGANGPGenerator,
-    "sngan": SNGANGenerator,
-}
-
-
-DISCRIMINATORS: dict[Architecture, Callable[[DataShape, Design], Discriminator]] = {
-    "dcgan": DCGANDiscriminator,
-    "lsgan": LSGANDiscriminator,
-    "wgan-gp": WGANGPDiscriminator,
-    "sngan": SNGANDiscriminator,
-}
 
 
 class Static(GAN):

@@ -13,7 +13,7 @@ from training.engine.phase import Phase, unchanged
 from training.networks.interfaces import LatentGenerator
 from training.networks.stylegan2.discriminator import Discriminator
 from training.networks.stylegan2.transfer import transferred
-from training.recipes.base import GAN, check_doubles_to
+from training.recipes.base import GAN
 from training.recipes.gan import Critic, lazy_phases
 from training.recipes.losses import LOSSES
 from training.recipes.penalties import R1
@@ -29,8 +29,6 @@ class StyleGAN(GAN):
     has_fused_ops = keeps_ada_state = is_lazy = True
 
     def make_discriminator(self) -> nn.Module:
-        if self.config.discriminator.doublings is None:
-            check_doubles_to(self.shape, "StyleGAN2")
         return Discriminator(self.config.discriminator, self.shape, self.placement.activation_dtype)
 
     @classmethod

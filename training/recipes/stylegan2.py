@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -23,7 +23,7 @@ from training.engine.progress import Progress
 from training.networks import mspie
 from training.networks.stylegan2.discriminator import DiscriminatorConfig
 from training.networks.stylegan2.generator import Generator, GeneratorConfig
-from training.recipes.base import PerSampleGANConfig, check_doubles_to
+from training.recipes.base import PerSampleGANConfig
 from training.recipes.gan import Critic
 from training.recipes.stylegan import R1Config, StyleGAN
 
@@ -90,8 +90,6 @@ class StyleGAN2(StyleGAN):
 
     @classmethod
     def make_generator(cls, config: Any, shape: DataShape, low_dtype: torch.dtype | None) -> Generator:
-        if config.generator.doublings is None:
-            check_doubles_to(shape, "StyleGAN2")
         return Generator(config.generator, shape, low_dtype, config.loss.mixing)
 
     @classmethod
@@ -108,23 +106,12 @@ class StyleGAN2(StyleGAN):
         }
 
     def _list_phases(self, G: Generator, prepare: Callable[[Inputs], Inputs] = unchanged) -> list[Phase]:
-        batch, loss, adam = self.config.training.batch, self.config.loss, self.optimizers
         Gmain, *of_D = self.adversarial_phases(G, self.critics, prepare)
-        if self._has_Greg:
-            Greg = Phase(
-                "Greg",
-                adam["G"],
-                math.ceil(batch / 2),
-                partial(self.path_length.draw, G),
-                partial(self.path_length.penalty, G),
-                (FAKE_LABELS,),
-                every=loss.pl_interval,
-                weight=loss.pl_interval,
-                round_share=0.5,
-                after=self.path_length.update,
-            )
-            return [Gmain, Greg, *of_D]
-        return [Gmain, *of_D]
+        if not self._has_Greg:
+            return [Gmain, *of_D]
+        batch, interval, own = math.ceil(self.config.training.batch / 2), self.config.loss.pl_interval, self.path_length
+        Greg = Phase("Greg", Gmain.optimizer, batch, partial(own.draw, G), partial(own.penalty, G), (FAKE_LABELS,))
+        return [Gmain, replace(Greg, every=interval, weight=interval, round_share=0.5, after=own.update), *of_D]
 
 
 class MSPIE(StyleGAN2):

@@ -21,7 +21,7 @@ from training.networks.stylegan2.discriminator import DiscriminatorConfig
 from training.networks.stylegan2.transfer import transferred
 from training.networks.stylegan3.config import GeneratorConfig
 from training.networks.stylegan3.generator import Generator
-from training.recipes.base import PerSampleGANConfig, check_doubles_to, with_input
+from training.recipes.base import PerSampleGANConfig, with_input
 from training.recipes.gan import Critic
 from training.recipes.stylegan import R1Config, StyleGAN
 
@@ -60,7 +60,6 @@ class StyleGAN3(StyleGAN):
 
     @classmethod
     def make_generator(cls, config: Any, shape: DataShape, low_dtype: torch.dtype | None) -> Generator:
-        check_doubles_to(shape, "StyleGAN3")
         return Generator(config.generator, shape, low_dtype)
 
     @classmethod

@@ -8,7 +8,7 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from llvmlite import ir
@@ -17,6 +17,7 @@ from dnnlib.ops.cpu.machine_code import function_address
 from dnnlib.ops.cpu.programs import CALL_WORDS, OFFSET_BITS, Program
 
 INTEGER, POINTER = ir.IntType(64), ir.PointerType()
+Kernel = Callable[..., list[int]]  # from its keyword arguments to a line of a `Program`
 _KERNEL = ir.FunctionType(ir.VoidType(), [POINTER, POINTER])  # its arguments, and where each buffer starts
 
 
@@ -159,15 +160,6 @@ class Code:
         return str(self.module)
 
 
-class Kernel(NamedTuple):
-    address: int
-    parameters: tuple[str, ...]
-
-    def __call__(self, **arguments: int) -> list[int]:
-        """A line of a `Program`."""
-        return [self.address, *(arguments[name] for name in self.parameters)]
-
-
 def kernel(write: Callable[..., None]) -> Callable[..., Kernel]:
     """The result takes a dtype, a vector's width and the constants. It compiles once for each choice of them."""
     passed = [p for p in inspect.signature(write).parameters.values() if p.kind == p.KEYWORD_ONLY]
@@ -184,7 +176,7 @@ def kernel(write: Callable[..., None]) -> Callable[..., Kernel]:
     def compiled(dtype: torch.dtype, width: int, *constants: Any) -> Kernel:
         key = write.__module__, write.__name__, dtype, width, constants
         address = function_address(key, functools.partial(instructions, dtype, width, constants))
-        return Kernel(address, tuple(parameter.name for parameter in passed))
+        return lambda **arguments: [address, *(arguments[parameter.name] for parameter in passed)]
 
     return compiled
 

@@ -8,11 +8,6 @@ BAND_VALUES = 1 << 21
 FEWEST_PATCHES = 128  # a band with fewer would spend its time reading the weights
 
 
-def windows(x: Tensor, size: int, stride: int) -> Tensor:
-    """[N, rows, columns, size, size, C]."""
-    return x.unfold(1, size, stride).unfold(2, size, stride).permute(0, 1, 2, 4, 5, 3)
-
-
 def bands(patches: Tensor) -> Iterator[tuple[slice, slice]]:
     """Indices into the first two axes: several whole pictures, or some rows of one."""
     count, rows, columns, size, _, channels = patches.shape
@@ -25,7 +20,8 @@ def bands(patches: Tensor) -> Iterator[tuple[slice, slice]]:
 
 def weight_gradient(x: Tensor, result_grad: Tensor, size: int, stride: int) -> Tensor:
     """Of an unpadded convolution, as matrix products with copied patches: [out, size, size, in]."""
-    patches, outputs = windows(x, size, stride), result_grad.shape[3]
+    patches = x.unfold(1, size, stride).unfold(2, size, stride).movedim(3, -1)  # [N, rows, columns, size, size, C]
+    outputs = result_grad.shape[3]
     total = x.new_zeros(outputs, size * size * x.shape[3])
     for band in bands(patches):
         total.addmm_(result_grad[band].reshape(-1, outputs).T, patches[band].reshape(-1, total.shape[1]))

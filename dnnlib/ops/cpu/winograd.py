@@ -130,7 +130,7 @@ class _Points(NamedTuple):
     """Room for a matrix at each point: a band's [tiles, channels], or the weights'."""
 
     role: int
-    count: int
+    number: int
     start: int
     pitch: int
     width: int
@@ -212,7 +212,7 @@ class _Planner:
         dtype, table = self.program.dtype, _table(self.method.terms, left.role, right.role, result.role)
         return kernels.products(dtype, vector_width(result.width, dtype, 2), result.role == WEIGHTS)(
             table=table.ctypes.data,
-            sums=result.count,
+            sums=result.number,
             left=left.start,
             left_pitch=left.pitch,
             right=right.start,

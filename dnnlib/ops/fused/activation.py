@@ -152,7 +152,8 @@ def _activation(
     buffers = work.buffers(tiling.lane_blocks, tiling.patches)
     first_lines = dict(zip(lines, accumulate(lines.values(), initial=0), strict=False))
     starts = {f"{name.upper()}_AT": first_lines.get(name, -1) for name in SUMMED}
-    values, gradients, before = ("maps", "colours"), ("d_x", "d_planes", "sums"), {"BLUR_BEFORE": blur == "before"}
+    values, gradients = ["maps", "colours"], ["d_x", "d_planes", "sums"]
+    before: dict[str, int] = {"BLUR_BEFORE": blur == "before"}
     outputs, constants = {
         "forward": (values, before),
         "backward": (gradients, starts | before | {"BLUR_AFTER": blur == "after"}),

@@ -21,25 +21,16 @@ from dnnlib.settings import setting
 from training.data.shape import DataShape
 from training.engine.limits import MAX_CHANNELS, MAX_LAYERS
 from training.networks.layers import minibatch_stddev
-from training.networks.stylegan2.layers import (
-    BRANCH_GAIN,
-    MOST_DOUBLINGS,
-    Dense,
-    Level,
-    Mapping,
-    conv_weight,
-    draw_unit_weights,
-    levels_of,
-)
+from training.networks.levels import MOST_DOUBLINGS, BaseNetworkConfig, Level, levels_of
+from training.networks.stylegan2.layers import BRANCH_GAIN, Dense, Mapping, conv_weight, draw_unit_weights
 
 
 @dataclass(frozen=True)
-class DiscriminatorConfig:
+class DiscriminatorConfig(BaseNetworkConfig):
     architecture: Literal["resnet", "orig"] = setting("resnet", shape=True)
     map_depth: int = setting(8, low=0, high=MAX_LAYERS, shape=True)  # of the label's mapping
     map_lr_multiplier: float = setting(0.01, low=1e-6, shape=True)
     cbase: int = setting(32768, low=1, shape=True)
-    cmax: int = setting(512, low=1, high=MAX_CHANNELS, shape=True)
     clamp: float = setting(256.0, low=0, shape=True)
     mbstd_group: int = setting(4, low=1)
     freezed: int = setting(0, low=0, fixed=True)
@@ -52,7 +43,7 @@ Weights = dict[Tensor, Tensor]  # from each parameter to its value with its gain
 
 
 class Conv(nn.Module):
-    """Convolution, bias and activation. One that `blurs` filters its result for the next, which `halves` the size."""
+    """Convolution, bias and activation. One that `blurs` filters its result for the next, which has a `stride` of 2."""
 
     def __init__(
         self,
@@ -62,13 +53,13 @@ class Conv(nn.Module):
         clamp: float,
         *,
         blurs: bool = False,
-        halves: bool = False,
+        stride: int = 1,
         gain: float = 1.0,
     ) -> None:
         super().__init__()
         self.weight = conv_weight(inputs, outputs, kernel)
         self.bias = nn.Parameter(torch.zeros(outputs))
-        self.blurs, self.stride = blurs, 2 if halves else 1
+        self.blurs, self.stride = blurs, stride
         self.clamp, self.bias_gain = clamp * gain, GAIN * gain
         self.weight_gain = self.bias_gain / math.sqrt(inputs * kernel * kernel)
 
@@ -105,7 +96,7 @@ class Block(nn.Module):
         self.fromrgb = Conv(image_channels, level.channels, 1, config.clamp) if image_channels else None
         self.conv0 = Conv(level.channels, level.channels, 3, config.clamp, blurs=True)
         gain = BRANCH_GAIN if residual else 1.0
-        self.conv1 = Conv(level.channels, below.channels, 3, config.clamp, halves=True, gain=gain)
+        self.conv1 = Conv(level.channels, below.channels, 3, config.clamp, stride=2, gain=gain)
         self.skip = Shortcut(level.channels, below.channels) if residual else None
 
     def forward(self, x: Tensor, weights: Weights, dtype: torch.dtype, next_dtype: torch.dtype) -> Tensor:

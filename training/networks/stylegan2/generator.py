@@ -19,34 +19,37 @@ from dnnlib.ops.weights import scaled, with_squares
 from dnnlib.randomness import Drawn, Draws, Inputs, Key
 from dnnlib.settings import setting
 from training.data.shape import DataShape
-from training.engine.limits import MAX_CHANNELS, MAX_LATENT, MAX_LAYERS
+from training.engine.limits import MAX_LATENT, MAX_LAYERS
 from training.networks.interfaces import FeatureLayer, LatentGenerator, NoiseInput, StyleLayer, StyleSampler
+from training.networks.levels import MOST_DOUBLINGS, BaseNetworkConfig, Level, levels_of
 from training.networks.stylegan2.layers import (
     BRANCH_GAIN,
     EPSILON,
-    MOST_DOUBLINGS,
     Dense,
-    Level,
     Mapping,
     apply_each,
     conv_weight,
     draw_unit_weights,
-    levels_of,
     tensors_of,
 )
 
 
 @dataclass(frozen=True)
-class GeneratorConfig:
+class MappedConfig(BaseNetworkConfig):
+    """What StyleGAN3 shares."""
+
     z_dim: int = setting(512, low=1, high=MAX_LATENT, shape=True)
     w_dim: int = setting(512, low=1, high=MAX_LATENT, shape=True)
     map_depth: int = setting(8, low=1, high=MAX_LAYERS, shape=True)
     map_lr_multiplier: float = setting(0.01, low=1e-6, shape=True)
     cbase: int = setting(32768, low=1, shape=True)
-    cmax: int = setting(512, low=1, high=MAX_CHANNELS, shape=True)
     clamp: float = setting(256.0, low=0, shape=True)  # 0 turns it off
     w_avg_decay: float = setting(0.998, low=0, high=1)
     lr: float = setting(0.002, low=0)
+
+
+@dataclass(frozen=True)
+class GeneratorConfig(MappedConfig):
     connections: Literal["skip", "resnet", "orig"] = setting("skip", shape=True)  # NVIDIA's `architecture`
     doublings: int | None = setting(None, low=1, high=MOST_DOUBLINGS, shape=True)  # None: as the size suggests
 
@@ -213,7 +216,7 @@ def _within_one(styles: Tensor) -> Tensor:
 class LatentMapping(Mapping):
     w_avg: Tensor
 
-    def __init__(self, config: Any, label_dim: int) -> None:
+    def __init__(self, config: MappedConfig, label_dim: int) -> None:
         super().__init__(config.z_dim, label_dim, config.w_dim, config.map_depth, config.map_lr_multiplier)
         self.register_buffer("w_avg", torch.zeros(config.w_dim))
 

@@ -3,53 +3,17 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from dnnlib.errors import SteadyGANError
 from dnnlib.ops.activation import GAIN, SLOPE
 from dnnlib.randomness import Key, generator
-from training.data.shape import DataShape, doublings
+from training.networks.levels import levels_of as levels_of
 
 EPSILON = 1e-8
 BRANCH_GAIN = math.sqrt(0.5)  # two summed branches keep the variance of one
-MOST_DOUBLINGS = 14
-LOW_PRECISION_LEVELS = 4  # the largest ones, but never the starting grid
-
-
-@dataclass(frozen=True)
-class Level:
-    """One size of feature map."""
-
-    name: str  # b4, b8, …: the side that it has in a square network
-    width: int
-    height: int
-    channels: int
-    low_precision: bool
-
-    def dtype(self, low: torch.dtype | None, wide: torch.dtype) -> torch.dtype:
-        return low if self.low_precision and low else wide
-
-
-def levels_of(shape: DataShape, cbase: int, cmax: int, fixed_doublings: int | None = None) -> list[Level]:
-    """From the starting grid to the picture's size. With `fixed_doublings`, channels do not depend on that grid."""
-    top = fixed_doublings or doublings(shape.width, shape.height)
-    if shape.width % (1 << top) or shape.height % (1 << top):
-        raise SteadyGANError(
-            f"This network doubles its starting grid {top} times, so the pictures' sides must be multiples of "
-            f"{1 << top}. They are {shape.width}x{shape.height}."
-        )
-    levels = []
-    for index in range(top + 1):
-        width, height = shape.width >> (top - index), shape.height >> (top - index)
-        side = 4 << index if fixed_doublings else min(width, height)
-        channels = max(1, min(cbase // side, cmax))
-        low_precision = index > max(0, top - LOW_PRECISION_LEVELS)
-        levels.append(Level(f"b{4 << index}", width, height, channels, low_precision))
-    return levels
 
 
 def conv_weight(inputs: int, outputs: int, kernel: int) -> nn.Parameter:

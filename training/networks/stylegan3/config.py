@@ -10,20 +10,17 @@ from dataclasses import dataclass
 from dnnlib.errors import SteadyGANError
 from dnnlib.ops.lowpass import Filters, designed
 from dnnlib.settings import setting
-from training.data.shape import DataShape, doublings
-from training.engine.limits import MAX_CHANNELS, MAX_LATENT, MAX_LAYERS, MAX_SIDE
+from training.data.shape import DataShape
+from training.engine.limits import MAX_LAYERS, MAX_SIDE
+from training.networks.levels import doublings_to
+from training.networks.stylegan2.generator import MappedConfig
 
 LOW_PRECISION_RATES = 4  # the highest ones
 
 
 @dataclass(frozen=True)
-class GeneratorConfig:
-    z_dim: int = setting(512, low=1, high=MAX_LATENT, shape=True)
-    w_dim: int = setting(512, low=1, high=MAX_LATENT, shape=True)
+class GeneratorConfig(MappedConfig):
     map_depth: int = setting(2, low=1, high=MAX_LAYERS, shape=True)
-    map_lr_multiplier: float = setting(0.01, low=1e-6, shape=True)
-    cbase: int = setting(32768, low=1, shape=True)
-    cmax: int = setting(512, low=1, high=MAX_CHANNELS, shape=True)
     widening: int = setting(1, low=1, high=16, shape=True)  # multiplies cbase and cmax
     layers: int = setting(14, low=2, high=MAX_LAYERS, shape=True)  # before toRGB
     critical_layers: int = setting(2, low=1, high=MAX_LAYERS, shape=True)  # the last ones, which may alias
@@ -36,8 +33,6 @@ class GeneratorConfig:
     filter_size: int = setting(6, low=1, high=12, shape=True)  # taps for each unit of a resampling factor
     oversampling: int = setting(2, low=1, high=4, shape=True)  # around the activation
     radial: bool = setting(False, shape=True)
-    clamp: float = setting(256.0, low=0, shape=True)  # 0 turns it off
-    w_avg_decay: float = setting(0.998, low=0, high=1)
     magnitude_half_life_kimg: float = setting(20.0, low=0.001)
     lr: float = setting(0.0025, low=0)
 
@@ -60,7 +55,7 @@ class Band:
 
 def bands_of(config: GeneratorConfig, shape: DataShape) -> list[Band]:
     """The last is toRGB's."""
-    side, rising = 4 << doublings(shape.width, shape.height), config.layers - config.critical_layers
+    side, rising = 4 << doublings_to(shape), config.layers - config.critical_layers
     _check(config, side)
     bands = []
     for index in range(config.layers + 1):
