@@ -58,12 +58,12 @@ def written(folder, arguments, parts=""):
     return path
 
 
-def example_options(name, data, folder):
+def example_options(name, data, folder, **more):
     (path := folder / f"{name}.py").write_text(EXAMPLES[name], encoding="utf-8")
     options = {"cfg": path, "cond": True, "precision": "fp64", "tick": 0.001, "snap": 1}
     if name == "vae":
         return options | {"data": data, "outdir": folder / "runs", "device": "cpu", "batch": 8, "kimg": 0.032}
-    return tiny_options(data, folder / "runs", 4, **options)
+    return tiny_options(data, folder / "runs", 4, **options | more)
 
 
 def two_pictures(network, outdir, *flags):
@@ -266,11 +266,11 @@ def test_a_private_run_takes_a_critic_but_no_paired_loss(tiny_zip, tmp_path):
     pytest.importorskip("opacus")
     private = {"dp_epsilon": 10, "precision": "fp32"}
     with pytest.raises(SteadyGANError, match="cannot have a paired loss"):
-        run(**example_options("relativistic", tiny_zip, tmp_path) | private)
+        run(**example_options("relativistic", tiny_zip, tmp_path, **private))
     with pytest.raises(SteadyGANError, match="cannot have the penalty lecam"):
-        run(**example_options("lecam", tiny_zip, tmp_path) | private)
+        run(**example_options("lecam", tiny_zip, tmp_path, **private))
     path = written(tmp_path, "'mine', critics={'patch': PatchCritic}, penalties=[R2(0.5, 2)]")
-    folder = run(**example_options("patch_critic", tiny_zip, tmp_path) | private | {"cfg": path})
+    folder = run(**example_options("patch_critic", tiny_zip, tmp_path, **private) | {"cfg": path})
     first, *_, last = map(tensors_of, snapshots_in(folder))
     assert not first["critic_patch.layers.0.weight"].equal(last["critic_patch.layers.0.weight"])
     assert "real" not in (folder / "stats.jsonl").read_text()

@@ -14,7 +14,7 @@ from training.runs.request import make_request
 
 @pytest.mark.slow
 def test_it_times_whole_cycles_of_any_flags():
-    flags = as_flags(tiny_options(None, None, resolution="24x16"))
+    flags = as_flags(tiny_options(None, None, resolution="24x16", aug="fixed"))
     result = json.loads(cli("benchmark", *flags, "--seconds=0", "--json").output)
     assert (result["shape"], result["steps"], result["batch"]) == ("24x16 RGB", 16, 8)
     phases = result["phase_ms"]
