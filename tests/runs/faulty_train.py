@@ -1,4 +1,7 @@
-"""`train.py` with the faults named in $FAULTS. Spawned processes import it again, so they have them too."""
+"""`train.py` with the faults named in $FAULTS. Spawned processes import it again, so they have them too.
+
+"forked-ranks" is no fault: it saves each process of --gpus its imports, where the test is not about how they start.
+"""
 
 import multiprocessing
 import os
@@ -43,7 +46,8 @@ def faulty_grid(self, path):
 
 
 def freeze_at(stage, rank):
-    spawned = multiprocessing.current_process().name.endswith(f"Process-{rank + 1}")
+    name = multiprocessing.current_process().name  # ends with its number among its parent's children
+    spawned = name.startswith(("SpawnProcess", "ForkProcess")) and name.endswith(str(rank + 1))
     is_meant = spawned or os.environ.get("RANK") == str(rank)
     if is_meant and f"frozen-{stage}" in FAULTS:
         os.kill(os.getpid(), signal.SIGSTOP)
@@ -73,4 +77,7 @@ if "slow-disk" in FAULTS:
 if __name__ == "__main__":
     if "spawn" in FAULTS:
         multiprocessing.set_start_method("spawn")
+    if "forked-ranks" in FAULTS:
+        forking = multiprocessing.get_context("fork")
+        multiprocessing.get_context = lambda name=None: forking
     command()

@@ -111,7 +111,7 @@ def is_saving_a_snapshot(outdir):
 
 @pytest.mark.slow
 def test_one_process_fails_and_all_end_with_its_error(tiny_zip, tmp_path):
-    with Trainer(tiny_options(tiny_zip, tmp_path, ENDLESS, gpus=2, workers=1), "raise") as trainer:
+    with Trainer(tiny_options(tiny_zip, tmp_path, ENDLESS, gpus=2, workers=1), "raise forked-ranks") as trainer:
         trainer.wait_for_save()
         status, output = trainer.finish(30)
     assert status == 1
@@ -123,7 +123,8 @@ def test_one_process_fails_and_all_end_with_its_error(tiny_zip, tmp_path):
 @pytest.mark.slow
 def test_one_process_is_killed_and_all_end(tiny_zip, tmp_path):
     trace = tmp_path / "trace.jsonl"
-    with Trainer(tiny_options(tiny_zip, tmp_path, ENDLESS, gpus=2, workers=1, trace=trace)) as trainer:
+    options = tiny_options(tiny_zip, tmp_path, ENDLESS, gpus=2, workers=1, trace=trace)
+    with Trainer(options, "forked-ranks") as trainer:
         trainer.wait_for_save()
         wait_until(lambda: trace.read_text().count('"Gmain"') >= 6)
         trainer.ranks()[1].kill()
@@ -145,9 +146,8 @@ def test_the_parent_is_killed_and_a_restart_succeeds_at_once(tiny_zip, tmp_path)
 
 @pytest.mark.slow
 def test_a_slow_preview_does_not_trip_the_timeout_and_a_hung_process_does(tiny_zip, tmp_path):
-    with Trainer(
-        tiny_options(tiny_zip, tmp_path, ENDLESS, gpus=2, timeout=3, save_minutes=0.001), "slow-grid"
-    ) as trainer:
+    options = tiny_options(tiny_zip, tmp_path, ENDLESS, gpus=2, timeout=3, save_minutes=0.001)
+    with Trainer(options, "slow-grid forked-ranks") as trainer:
         trainer.wait_for_save(beyond=16)
         trainer.ranks()[1].suspend()
         status, output = trainer.finish(30)
@@ -158,7 +158,7 @@ def test_a_slow_preview_does_not_trip_the_timeout_and_a_hung_process_does(tiny_z
 @pytest.mark.slow
 def test_a_process_that_freezes_during_a_preview_ends_the_run(tiny_zip, tmp_path):
     options = tiny_options(tiny_zip, tmp_path, ENDLESS, gpus=2, timeout=3, tick=0.04, snap=1)
-    with Trainer(options, "frozen-grid") as trainer:
+    with Trainer(options, "frozen-grid forked-ranks") as trainer:
         trainer.wait_for_save()
         status, output = trainer.finish(30)
     assert (status, "Process 0 has not answered for 3 s" in output) == (1, True)
@@ -204,7 +204,7 @@ def test_a_skipped_update_changes_nothing_of_its_own(tiny_zip, tmp_path, monkeyp
 
 @pytest.mark.slow
 def test_one_process_has_a_bad_gradient_and_all_skip(tiny_zip, tmp_path, monkeypatch):
-    with Trainer(tiny_options(tiny_zip, tmp_path / "a", 4, gpus=2, precision="fp64"), "nan") as trainer:
+    with Trainer(tiny_options(tiny_zip, tmp_path / "a", 4, gpus=2, precision="fp64"), "nan forked-ranks") as trainer:
         assert trainer.finish()[0] == 0
     poison(monkeypatch, lambda calls: len(calls) == 5)
     assert state_of(only_run(tmp_path / "a")).health.skipped == 1

@@ -11,7 +11,7 @@ from tests.support import tiny_options
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")]
 
 
-@pytest.mark.parametrize("fault", ["frozen-import", "stuck-import", "stuck-device"])
+@pytest.mark.parametrize("fault", ["frozen-import", "stuck-import", "stuck-device forked-ranks"])
 def test_under_our_launcher(tiny_zip, tmp_path, fault):
     with Trainer(tiny_options(tiny_zip, tmp_path, 2, gpus=2, timeout=4), fault) as trainer:
         status, output = trainer.finish(60)

@@ -213,7 +213,7 @@ def test_a_picture_goes_missing_under_two_processes_with_workers(tiny_zip, tmp_p
     zipfile.ZipFile(tiny_zip).extractall(data := tmp_path / "data")
     picture, trace = data / "00000" / "img00000007.png", tmp_path / "trace.jsonl"
     options = {"gpus": 2, "workers": 1, "precision": "fp64"}
-    with Trainer(tiny_options(data, tmp_path / "a", 10_000, trace=trace, **options)) as trainer:
+    with Trainer(tiny_options(data, tmp_path / "a", 10_000, trace=trace, **options), "forked-ranks") as trainer:
         trainer.wait_for_save()
         wait_until(lambda: trace.read_text().count('"Gmain"') >= 6)
         shutil.move(picture, tmp_path / "away")
@@ -229,7 +229,7 @@ def test_a_picture_goes_missing_under_two_processes_with_workers(tiny_zip, tmp_p
 @pytest.mark.slow
 def test_two_processes_give_up_a_slow_step_together(tiny_zip, tmp_path):
     options = tiny_options(tiny_zip, tmp_path, 1000, gpus=2, batch=32, batch_gpu=4)
-    with Trainer(options, "slow-rounds") as trainer:
+    with Trainer(options, "slow-rounds forked-ranks") as trainer:
         next(line for line in trainer.process.stdout if "a slow round" in line)
         trainer.process.terminate()
         status, output = trainer.finish()
