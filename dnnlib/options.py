@@ -140,7 +140,7 @@ def checked(name: str, value: Any, annotation: Any) -> Any:
     """A Python argument, which must have the annotated type. Any iterable will do for a list, and NumPy's numbers."""
     try:
         if unwrapped(annotation)[1].repeatable:  # it takes what its flag does, or a list of that
-            return _adapter(annotation).validate_python(_from_text(_texts(value), annotation))
+            return _adapter(annotation).validate_python(_from_text(value, annotation))
         return _adapter(annotation).validate_python(_from_python(value, annotation), strict=True)
     except ValueError as error:
         raise BadArgumentError(f"{name} {explained(error)[1]}.") from None
@@ -199,7 +199,8 @@ def _from_text(value: Any, annotation: Any) -> Any:
     if value is None:
         return None
     if option.repeatable:
-        return [option.parse(text) if option.parse else _from_text(text, typing.get_args(kind)[0]) for text in value]
+        texts = _texts(value)
+        return [option.parse(text) if option.parse else _from_text(text, typing.get_args(kind)[0]) for text in texts]
     if option.parse and isinstance(value, str):
         return option.parse(value)
     if typing.get_origin(kind) is tuple:

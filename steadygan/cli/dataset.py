@@ -35,7 +35,7 @@ def command(existing: str | None, sheet: str | None, **texts: Any) -> None:
     sheet_path = None if sheet is None else check_sheet_path(sheet, [data, options.source or data], options.force)
     if existing is None:
         report = convert(options)
-        train = command_line("train.py", "train", [f"--data={data}", *["--cond=1"] * report.has_labels, "--time=1h"])
+        train = command_line("train", [f"--data={data}", *["--cond=1"] * report.has_labels, "--time=1h"])
         click.echo("\n  ".join([f"Wrote {data}", *report.summary]))
         click.echo(f"To train on it, for as long as you choose:\n  {train}")
     if existing is not None or sheet_path:

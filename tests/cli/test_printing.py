@@ -8,7 +8,7 @@ from click.testing import CliRunner
 from dnnlib import shell
 from steadygan.cli import main
 from tests.support import REFERENCE
-from training.data.wording import tool_command
+from training.data.wording import command_line
 from training.runs.summary import resume_command
 
 
@@ -45,7 +45,7 @@ def test_every_printed_command_is_quoted_for_windows(monkeypatch, tmp_path):
     (folder / "fakes0.png").touch()
     monkeypatch.setattr("training.runs.demo.run_demo", lambda *_, **__: SimpleNamespace(signal=0, folder=folder))
     assert resume_command(folder) == f'steadygan train "--resume={folder}"'
-    assert tool_command(["--source=R&D"]) == 'steadygan dataset "--source=R&D"'
+    assert command_line("dataset", ["--source=R&D"]) == 'steadygan dataset "--source=R&D"'
     assert f'generate "--network={folder}" --class=7' in CliRunner().invoke(main, ["demo"]).output
 
 

@@ -12,7 +12,6 @@ from dnnlib.errors import SteadyGANError
 from tests.data.pictures import all_pixels, noise, run, scene, told, write_folder
 from tests.support import cli
 from training.data.convert.found import survey
-from training.data.convert.options import PictureOptions
 from training.data.convert.report import describe_changes
 from training.data.convert.tool import convert
 from training.data.dataset import open_dataset
@@ -30,11 +29,11 @@ def folder(tmp_path):
 
 @pytest.fixture
 def found(tmp_path):
-    return lambda path, cond=False, **options: survey(path, PictureOptions(**options), tmp_path, cond)
+    return lambda path, cond=False, **options: survey(path, options, tmp_path, cond)
 
 
 def converted(found, size):
-    options = dataclasses.replace(found.conversion(size, found.path.parent / "set.zip"), force=True)
+    options = dataclasses.replace(found.conversion(size, found.channels, found.path.parent), force=True)
     return convert(options), open_dataset(options.dest)
 
 
@@ -81,7 +80,7 @@ def test_a_timed_run_is_not_given_blank_pictures(folder, found):
 def test_pixel_art_keeps_every_cell(folder, found, zoom, size, factor):
     sprites = PALETTE[np.random.default_rng(0).integers(0, 4, (3, 30, 40))]
     pictures = found(folder(sprites.repeat(zoom, 1).repeat(zoom, 2)))
-    assert pictures.sizes == [(40, 32)] * 3 and not pictures.is_ready((40, 32))
+    assert pictures.sizes == [(40, 32)] * 3 and not pictures.as_data_set((40, 32))
     left, top = (size[0] - 40 * factor) // 2, (size[1] - 30 * factor) // 2
     inner = all_pixels(converted(pictures, size)[1])[:, top : top + 30 * factor, left : left + 40 * factor]
     assert np.array_equal(inner, sprites.repeat(factor, 1).repeat(factor, 2))
@@ -136,11 +135,11 @@ def test_a_run_knows_its_classes_without_pictures(folder):
 
 def test_what_is_found_used_and_left_out(folder, found):
     source = folder({"a.png": noise(0), "b.png": noise(1), "cut.png": b"", "notes.txt": "x"})
-    assert found(source).sizes == [(16, 16)] * 2 and not found(source).is_ready((16, 16))
+    assert found(source).sizes == [(16, 16)] * 2 and not found(source).as_data_set((16, 16))
     report = converted(found(source), (16, 16))[0]
     assert report.summary[0] == "Pictures: 3 found, 2 used, 1 left out: unreadable (1)" and ".txt (1)" in told(report)
     (source / "cut.png").unlink()
-    assert found(source).is_ready((16, 16)) and not found(source, channels=1).is_ready((16, 16))
+    assert found(source).as_data_set((16, 16)) and not found(source, channels=1).as_data_set((16, 16))
 
 
 def test_how_the_pictures_changed(folder, found, tmp_path):

@@ -13,7 +13,6 @@ from tests.data.pictures import all_pixels, distance, noise, run, told, write_fo
 from tests.support import cli
 from training.data.convert import films
 from training.data.convert.found import survey
-from training.data.convert.options import PictureOptions
 
 FFMPEG = pytest.importorskip("imageio_ffmpeg").get_ffmpeg_exe()
 LOSSLESS = ("-c:v", "ffv1", "-pix_fmt", "bgr0")
@@ -42,7 +41,7 @@ FRAMES = [frame(seed) for seed in range(30)]
 def test_frames_are_taken_evenly(tmp_path, rate, step):
     path = film(tmp_path / "a.avi", FRAMES, fps=30)
     assert np.array_equal(all_pixels(run(path, film_fps=rate)[1]), FRAMES[::step])
-    assert survey(path, PictureOptions(film_fps=rate), tmp_path).sizes == [(64, 32)] * (30 // step)
+    assert survey(path, {"film_fps": rate}, tmp_path).sizes == [(64, 32)] * (30 // step)
 
 
 def test_long_films_share_a_lower_rate(tmp_path, monkeypatch):

@@ -78,7 +78,7 @@ def test_converted_pairs_are_matched_by_their_source_names(tmp_path):
     for other in (second, tmp_path / "b", run(second)[1].path):
         pairs = pairs_of(first, other)
         assert pairs.notes == () and np.array_equal(pairs.read(0), np.hstack([noise(1), noise(11)]))
-    with pytest.raises(SteadyGANError, match=r"no partner.*x\.k\.png"):
+    with pytest.raises(SteadyGANError, match=r"(?s)no partner.*x\.k\.png"):
         pairs_of(first, converted(tmp_path / "c", ["x.png", "y.png"]))
 
 

@@ -85,7 +85,7 @@ def test_two_sets_may_differ_in_length_names_and_colour(data, tmp_path):
     ("names", "size", "message"),
     [
         (NAMES[:2], {}, "no partner of the same name"),
-        ((*NAMES, "extra.png"), {}, ": extra.png"),
+        ((*NAMES, "extra.png"), {}, "  extra.png"),
         ((*NAMES, "a.bmp"), {}, "differ only in their endings"),
         (NAMES, {"width": 20}, "holds 20x16 RGB"),
     ],

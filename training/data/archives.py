@@ -95,7 +95,7 @@ class Zip(Archive):
         super().__init__(path)
         self._file = SharedFile(path)
         self._file.open()
-        self._stamp = _stamp(path)
+        self._stamp = stamp_of(path)
         if self._file.read(0, 2) != b"PK" and not zipfile.is_zipfile(path):
             cause = "is no zip, whatever its name says" if self._stamp[0] else "is empty"
             raise SteadyGANError(f"{path} {cause}. If it was downloaded, check that the download worked.")
@@ -132,7 +132,7 @@ class Zip(Archive):
             if start == 0 and count >= place.size and zlib.crc32(data) != place.crc:
                 raise zipfile.BadZipFile("wrong checksum")
         except DAMAGE as error:
-            if _stamp(self.path) != self._stamp:
+            if stamp_of(self.path) != self._stamp:
                 raise BadPictureError("the zip has changed since it was opened") from None
             raise BadPictureError(f"the zip is damaged there ({error})") from None
         except NotImplementedError:
@@ -169,9 +169,10 @@ def _unpacker(place: Place, packed: BinaryIO) -> zipfile.ZipExtFile:
     return zipfile.ZipExtFile(packed, "r", info)
 
 
-def _stamp(path: Path) -> tuple[int, int]:
+def stamp_of(path: Path) -> list[int]:
+    """It changes when the file is written."""
     status = path.stat()
-    return status.st_size, status.st_mtime_ns
+    return [status.st_size, status.st_mtime_ns]
 
 
 @contextlib.contextmanager

@@ -30,9 +30,9 @@ from training.data.inspection import (
 from training.data.labels import Labels
 from training.data.levels import Scale, own_scale
 from training.data.listing import Listing, user_path
-from training.data.manifest import bundled_labels, manifest_if_intact, offers_labels, read_manifest
+from training.data.manifest import bundled_labels, offers_labels, read_manifest
 from training.data.shape import DataShape, PictureSet
-from training.data.wording import collected_warnings, counted, listed, tally, tool_command, with_progress
+from training.data.wording import collected_warnings, command_line, counted, listed, tally, with_progress
 
 FULLY_READ_FOLDER_BYTES = 2 << 30  # of a larger folder, the fingerprint sees each file's size and both ends
 _TRIAL_PICTURES, _TRIAL_PIXELS = 256, 16_000_000
@@ -41,7 +41,7 @@ _NEVER_PICTURES = {HIDDEN, "no extension", ".txt", ".md", ".json", ".jsonl", ".c
 
 class Dataset(PictureSet):
     def __init__(self, listing: Listing, with_labels: bool) -> None:
-        manifest = read_manifest(listing) if with_labels else manifest_if_intact(listing)
+        manifest = read_manifest(listing)
         headers, checksums = _scan(listing, converted=manifest.channels is not None)
         labels = bundled_labels(listing, manifest, range(len(headers)), None) if with_labels else None
         channels = manifest.channels or channels_needed(list(set(headers)), WHITE)
@@ -54,7 +54,7 @@ class Dataset(PictureSet):
         self.scale = measure_scale(dict(enumerate(headers)), listing.contents, advice)
         self.fingerprint = _fingerprint(checksums, shape, labels, self.scale)
         self.ignored = listing.ignored  # files that are no pictures, counted by kind
-        self.original_names = np.array(manifest.source_names_of(listing) or listing.names, object)  # before conversion
+        self.original_names = np.array(manifest.original_names(listing) or listing.names, object)
         self.pairs_by_position = manifest.pair_by_position
         self.crcs = checksums[:, 1].copy()
         self._container = listing.container
@@ -198,4 +198,4 @@ def _unreadable(path: Path, bad: dict[str, BadPictureError]) -> SteadyGANError:
 
 
 def _conversion(path: Path, flags: list[str]) -> str:
-    return tool_command([f"--source={path}", f"--dest={path.stem}-converted.zip", *flags])
+    return command_line("dataset", [f"--source={path}", f"--dest={path.stem}-converted.zip", *flags])

@@ -2,9 +2,8 @@
 
 import dataclasses
 import hashlib
-import unicodedata
-from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+import posixpath
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -15,7 +14,7 @@ from training.data.decode import picture_file, read_header, read_picture
 from training.data.inspection import measure_scale, warn_of_losses
 from training.data.listing import is_numbered, user_path
 from training.data.shape import DataShape, PictureSet
-from training.data.wording import collected_warnings
+from training.data.wording import collected_warnings, listed
 
 Layout = Literal["pictures", "one picture", "pairs", "two sets"]
 
@@ -68,15 +67,14 @@ class _Joined(PictureSet):
     """Two sets of one size. If only one is grey, it is read as colour."""
 
     def __init__(self, first: Dataset, second: Dataset) -> None:
-        sizes = {(part.shape.width, part.shape.height) for part in (first, second)}
-        if len(sizes) > 1 or {first.shape.channels, second.shape.channels} in ({1, 4}, {3, 4}):
+        if first.shape.size != second.shape.size or {first.shape.channels, second.shape.channels} in ({1, 4}, {3, 4}):
             raise SteadyGANError(
                 f"{first.path} holds {first.shape} and {second.path} holds {second.shape}. "
                 "Convert both with the same `steadygan dataset --resolution` and --channels."
             )
         self._first, self._second = first, second
         self.path, self.second_path, self.name = first.path, second.path, f"{first.name}-{second.name}"
-        self.shape = DataShape(*sizes.pop(), max(first.shape.channels, second.shape.channels))
+        self.shape = DataShape(*first.shape.size, max(first.shape.channels, second.shape.channels))
         self.fingerprint = _digest(f"{first.fingerprint} {second.fingerprint}".encode())
         for part in (first, second):
             self.notes += tuple(note if str(part.path) in note else f"In {part.path}: {note}" for note in part.notes)
@@ -122,17 +120,15 @@ class Pairs(_Joined):
 
 
 def _partners_by_name(first: Dataset, second: Dataset) -> list[int]:
-    names = {part: part.original_names.tolist() for part in (first, second)}
-    left, right = (_indices_by_stem(part, names[part]) for part in (first, second))
+    left, right = _indices_by_stem(first), _indices_by_stem(second)
     by_order = "If both are in the same order, convert one of them with `steadygan dataset --pair-by-position`."
-    if nameless := [part for part in names if is_numbered(names[part])]:
+    if nameless := [part for part in (first, second) if is_numbered(part.original_names)]:
         raise SteadyGANError(f"The pictures in {nameless[0].path} have numbers, and no names to pair by. {by_order}")
     for own, other, holder, lacking in ((left, right, first, second), (right, left, second, first)):
-        if alone := [index for stem, index in own.items() if stem not in other]:
-            shown = [names[holder][index] for index in alone[:5]] + (["…"] if len(alone) > 5 else [])
+        if alone := [holder.original_names[index] for stem, index in own.items() if stem not in other]:
             raise SteadyGANError(
                 f"{len(alone)} of the pictures in {holder.path} have no partner of the same name in "
-                f"{lacking.path}: {', '.join(shown)}" + f"\n{by_order}" * (len(alone) == len(own))
+                f"{lacking.path}:{listed(alone, 5)}" + f"\n{by_order}" * (len(alone) == len(own))
             )
     return [right[stem] for stem in left]
 
@@ -149,17 +145,14 @@ def _partners_by_position(first: Dataset, second: Dataset) -> list[int]:
     return list(range(len(first)))
 
 
-def _indices_by_stem(dataset: Dataset, names: Sequence[str]) -> dict[str, int]:
-    """Endings may differ, as with photographs in JPEG and their label maps in PNG. So may a zip's top folder."""
-    paths = [PurePosixPath(unicodedata.normalize("NFC", name)) for name in names]
-    while all(len(path.parts) > 1 and path.parts[0] == paths[0].parts[0] for path in paths):
-        paths = [PurePosixPath(*path.parts[1:]) for path in paths]
+def _indices_by_stem(dataset: Dataset) -> dict[str, int]:
+    """Endings may differ, as with photographs in JPEG and their label maps in PNG."""
     indices: dict[str, int] = {}
-    for index, path in enumerate(paths):
-        earlier = indices.setdefault(str(path.with_suffix("")), index)
+    for index, name in enumerate(dataset.original_names):
+        earlier = indices.setdefault(posixpath.splitext(name)[0], index)
         if earlier != index:
             raise SteadyGANError(
-                f"{names[earlier]} and {names[index]} in {dataset.path} differ only in "
+                f"{dataset.original_names[earlier]} and {name} in {dataset.path} differ only in "
                 "their endings, so their partner is unclear. Rename or remove one."
             )
     return indices

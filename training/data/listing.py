@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from dnnlib import options
@@ -139,7 +139,7 @@ def _own_folders(container: Container) -> tuple[list[str], list[str]]:
     return runs, converted
 
 
-def is_numbered(names: Sequence[str]) -> bool:
+def is_numbered(names: Iterable[str]) -> bool:
     """Whether these are the names that a dataset tool gives, ours or NVIDIA's."""
     return all(CONVERTED_PICTURE.fullmatch("/".join(name.split("/")[-2:])) for name in names)
 

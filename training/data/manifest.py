@@ -3,6 +3,7 @@
 import contextlib
 import json
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +14,7 @@ from training.data.colour import MODE_OF_CHANNELS
 from training.data.formats import BadPictureError
 from training.data.label_tables import label_text, parse_table
 from training.data.labels import Labels, PictureFinder, assign_labels, tidy_name
-from training.data.listing import Listing
+from training.data.listing import Listing, is_numbered
 
 FORMAT_VERSION = 1
 _EXAMPLE = '{"labels": [["cats/1.png", 0], ["dogs/2.png", 1]]}'
@@ -21,7 +22,7 @@ _LABEL_COLUMN = "label"  # Hugging Face's; any other may as well hold captions o
 _LABEL_TITLE = re.compile(rb'(^|[,;\t"])label([,;\t"\r]|$)', re.IGNORECASE)
 
 
-class NewerFormatError(SteadyGANError):
+class _NewerFormatError(SteadyGANError):
     """Unlike a broken label, this stops even those who use no labels."""
 
 
@@ -33,13 +34,14 @@ class Manifest:
     channels: int | None = None
     source_names: Mapping[str, str] = field(default_factory=dict)  # what each picture was called before conversion
     pair_by_position: bool = False
+    fault: str = ""  # why it cannot be read, which matters only to those who want its labels
 
-    def source_names_of(self, listing: Listing) -> list[str] | None:
-        """None unless every picture has one."""
-        try:
-            return [self.source_names[name.removeprefix(listing.manifest_folder)] for name in listing.names]
-        except KeyError:
-            return None
+    def original_names(self, listing: Listing) -> list[str] | None:
+        """Before any conversion, and without the folders that hold all pictures. None if they are mere numbers."""
+        if not is_numbered(listing.names):
+            return [unicodedata.normalize("NFC", name.removeprefix(listing.wrapper)) for name in listing.names]
+        names = [self.source_names.get(name.removeprefix(listing.manifest_folder), "") for name in listing.names]
+        return names if all(names) else None
 
 
 class _Object(list[tuple[str, Any]]):
@@ -49,11 +51,16 @@ class _Object(list[tuple[str, Any]]):
 def read_manifest(listing: Listing) -> Manifest:
     if listing.manifest is None:
         return Manifest()
-    data, origin = _read_file(listing, listing.manifest)
-    if not data.isascii():  # the ones that tools write are, and may be large
-        with label_text(data, origin) as text:
-            data = text.encode()
-    return parse_manifest(data, origin)
+    try:
+        data, origin = _read_file(listing, listing.manifest)
+        if not data.isascii():  # the ones that tools write are, and may be large
+            with label_text(data, origin) as text:
+                data = text.encode()
+        return parse_manifest(data, origin)
+    except _NewerFormatError:
+        raise
+    except SteadyGANError as error:
+        return Manifest(fault=str(error))
 
 
 def _read_file(listing: Listing, member: int) -> tuple[bytes, str]:
@@ -63,15 +70,6 @@ def _read_file(listing: Listing, member: int) -> tuple[bytes, str]:
         return listing.container.read(member), origin
     except BadPictureError as error:
         raise SteadyGANError(f"Cannot read {origin}: {error}.") from None
-
-
-def manifest_if_intact(listing: Listing) -> Manifest:
-    try:
-        return read_manifest(listing)
-    except NewerFormatError:
-        raise
-    except SteadyGANError:
-        return Manifest()
 
 
 def parse_manifest(data: bytes, origin: str) -> Manifest:
@@ -87,7 +85,7 @@ def parse_manifest(data: bytes, origin: str) -> Manifest:
     fields = dict(document)
     ours = dict(fields["steadygan"]) if isinstance(fields.get("steadygan"), _Object) else {}
     if ours.get("version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise NewerFormatError(f"{origin} is of format version {ours['version']}. Update SteadyGAN to read it.")
+        raise _NewerFormatError(f"{origin} is of format version {ours['version']}. Update SteadyGAN to read it.")
     channels = ours.get("channels")
     if channels is not None and (type(channels) is not int or channels not in MODE_OF_CHANNELS):
         raise SteadyGANError(f'{origin}: "channels" must be 1, 3 or 4, not {channels!r}.')
@@ -128,8 +126,10 @@ def offers_labels(listing: Listing) -> bool:
 
 
 def bundled_labels(listing: Listing, manifest: Manifest, indices: Sequence[int], column: str | None) -> Labels | None:
-    """`dataset.json` comes first. Nobody named the metadata, so without a `column` its faults are only warnings."""
-    if manifest.entries:
+    """Without a `column`, `dataset.json` comes first, and the metadata's faults are only warnings: nobody named it."""
+    if manifest.fault and column is None:
+        raise SteadyGANError(manifest.fault)
+    if manifest.entries and column is None:
         finder = PictureFinder(listing.names, [listing.manifest_folder, "", listing.wrapper])
         return assign_labels(manifest.entries, finder, indices, manifest.origin, manifest.class_names)
     try:

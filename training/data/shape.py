@@ -22,6 +22,10 @@ class DataShape:
     class_names: tuple[str, ...] = ()  # empty when classes are only numbers
     empty_classes: Sequence[int] = field(default=(), compare=False)  # those of which a run has no picture
 
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
     def __str__(self) -> str:
         colour = {1: "grey", 3: "RGB", 4: "RGBA"}.get(self.channels, f"{self.channels} channels")
         return f"{self.width}x{self.height} {colour}" + (f", {self.label_dim} classes" if self.label_dim else "")

@@ -27,12 +27,10 @@ class TrainingSet:
                 f"--cond needs labels, and {dataset.path} has none. Give --cond=0, or convert the pictures "
                 "with `steadygan dataset --labels=folders` or `--labels=FILE.csv`."
             )
-        if subset is not None and subset > len(dataset):
-            raise SteadyGANError(f"--subset={subset} is more than the {len(dataset)} pictures in {dataset.path}.")
         self.dataset, self.mirror = dataset, mirror
         self.shape = dataset.shape if cond else dataclasses.replace(dataset.shape, label_dim=0, class_names=())
         self.chosen = np.arange(len(dataset))
-        if subset is not None:
+        if subset is not None:  # of accepted data that has shrunk, it takes all
             self.chosen = np.sort(np.random.RandomState(seed).permutation(len(dataset))[:subset])
         if (labels := self.raw_labels(np.arange(len(self.chosen)))) is not None and labels.ndim == 1:
             empty = np.setdiff1d(np.arange(self.shape.label_dim), labels).tolist()

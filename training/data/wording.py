@@ -14,6 +14,7 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.shell import shell_line
 
 Item = TypeVar("Item")
+_SCRIPTS = {"dataset": "dataset_tool.py", "train": "train.py"}
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -58,15 +59,11 @@ def collected_warnings(show: bool = False) -> Iterator[list[str]]:
         raise
 
 
-def tool_command(flags: Iterable[str]) -> str:
-    return command_line("dataset_tool.py", "dataset", flags)
-
-
-def command_line(script: str, subcommand: str, flags: Iterable[str]) -> str:
+def command_line(subcommand: str, flags: Iterable[str]) -> str:
     """Spelled the way the user starts our programs: an installed package has no scripts."""
     running = Path(sys.argv[0] if sys.argv else "")
-    if running.name in ("dataset_tool.py", "train.py"):
-        return shell_line(["python", str(running.with_name(script)), *flags])
+    if running.name in _SCRIPTS.values():
+        return shell_line(["python", str(running.with_name(_SCRIPTS[subcommand])), *flags])
     return shell_line(["steadygan", subcommand, *flags])
 
 

@@ -45,7 +45,7 @@ def train(request: Request, callbacks: Any = ()) -> Ending:
     else:
         plan = make_plan(request)
         with listeners.serving(plan.execution.gpus) as notify:
-            ending = _train(plan, None, notify)
+            ending = _train(plan, ProcessGroup(), notify)
     if listeners.error is not None:
         raise listeners.error
     return ending
@@ -121,34 +121,24 @@ def _with_own_data(planned: Plan, request: Request, rank: int) -> Plan:
     return dataclasses.replace(planned, data=training_set(dataset, planned.config), held_out=open_held_out(planned))
 
 
-def _train(plan: Plan, group: ProcessGroup | None, notify: Notify | None) -> Ending:
-    folder, is_main = plan.folder or next_folder(plan.outdir, plan.description), group is None or group.is_main
-    if is_main and not plan.request.dry_run:
-        _tidy(plan)
-    is_over = plan.is_complete and not (is_main and _lost_its_ending(plan))
-    if (group.broadcast(is_over) if group else is_over) or plan.request.dry_run:
-        if is_main:
-            show("\n".join(_instead_of_training(plan, folder)))
+def _train(plan: Plan, group: ProcessGroup, notify: Notify | None) -> Ending:
+    folder = plan.folder or next_folder(plan.outdir, plan.description)
+    with group.patient():  # the others may not see the folder
+        lines = group.broadcast(_instead_of_training(plan, folder) if group.is_main else [])
+    if lines:
+        if group.is_main:
+            show("\n".join(lines))
         return Ending(plan.weights.parent if plan.is_complete and plan.weights else folder)
-    if plan.execution.patience and plan.folder and not plan.is_complete:
-        images, fingerprint = plan.progress.images, plan.record.data.fingerprint
-        reason = out_of_patience(folder, plan.execution, images, fingerprint) if is_main else None
-        if group.broadcast(reason) if group else reason:  # the others may not see the folder
-            if reason:
-                show("\n".join([*plan.notes, reason]))
-            return Ending(folder)
     stop = new_stop_flag()
     try:
         with catch_stop_signals(stop):
-            if group is None:
-                gpus, timeout = plan.execution.gpus, plan.execution.timeout
-                return run_processes(
-                    gpus, with_plugin(plan.recipe, partial(work, plan, notify)), stop, timeout_seconds=timeout
-                )
-            group.stop = stop
-            return work(plan, notify, group)
+            if started_by_torchrun():
+                group.stop = stop
+                return work(plan, notify, group)
+            job = with_plugin(plan.recipe, partial(work, plan, notify))
+            return run_processes(plan.execution.gpus, job, stop, timeout_seconds=plan.execution.timeout)
     except StoppedAtStart:
-        if is_main:
+        if group.is_main:
             show("\nStopped before a step was finished, so there is nothing new to save.")
         return Ending(folder, stop.value)
 
@@ -164,18 +154,30 @@ def _tidy(plan: Plan) -> None:
 
 def _lost_its_ending(plan: Plan) -> bool:
     """Whether a kill or a stop came after the last snapshot. A start with no steps makes up the scores and the rest."""
-    if plan.is_exhausted or plan.changed or not plan.folder or not plan.weights:
+    if plan.changed or not plan.folder or not plan.weights:
         return False
     unscored = missing_scores(plan.weights, parse_metrics(plan.execution.metrics))
     return bool(unscored) or not has_ended(plan.folder, plan.progress.images)
 
 
 def _instead_of_training(plan: Plan, folder: Path) -> list[str]:
+    """What to say if there is nothing to train, and otherwise nothing."""
+    if not plan.request.dry_run:
+        _tidy(plan)
     if plan.is_exhausted:
         return [*plan.notes, f"{plan.weights} belongs to a run that has used up its privacy budget, so it is finished."]
-    if plan.is_complete:
+    if plan.is_complete and (plan.request.dry_run or not _lost_its_ending(plan)):
         done = f"{plan.weights} has reached {plan.progress.images / 1000:g} kimg, so the run is finished."
         return [*plan.request.notes, *plan.notes, done, *how_to_train_on(plan, plan.folder or plan.weights or folder)]
+    if plan.request.dry_run:
+        return _dry_run(plan, folder)
+    if plan.execution.patience and plan.folder and not plan.is_complete:
+        reason = out_of_patience(folder, plan.execution, plan.progress.images, plan.record.data.fingerprint)
+        return [*plan.notes, reason] if reason else []
+    return []
+
+
+def _dry_run(plan: Plan, folder: Path) -> list[str]:
     recipe = plan.build_recipe()
     warn_of(plan, recipe)
     transfer: list[str] = []

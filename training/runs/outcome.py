@@ -49,7 +49,7 @@ def how_to_train_on(plan: Plan, place: Path) -> list[str]:
         length = "--time=1h"
     except SteadyGANError:
         length = f"--kimg={2 * max(plan.config.training.kimg, plan.progress.images / 1000):.10g}"
-    command = command_line("train.py", "train", [f"--resume={place}", length, *_plugin_flag(plan)])
+    command = command_line("train", [f"--resume={place}", length, *_plugin_flag(plan)])
     return ["To train on, for as long as you choose:", f"  {command}"]
 
 

@@ -135,8 +135,7 @@ def training_set(dataset: PictureSet, config: RunConfig) -> TrainingSet:
     data = config.data
     if Policy.of(as_settings(config)).is_private:
         return PrivateSet(dataset, cond=data.cond, mirror=data.mirror)
-    subset = None if data.subset is None else min(data.subset, len(dataset))  # accepted data may have shrunk
-    return TrainingSet(dataset, cond=data.cond, mirror=data.mirror, subset=subset, seed=config.training.seed)
+    return TrainingSet(dataset, cond=data.cond, mirror=data.mirror, subset=data.subset, seed=config.training.seed)
 
 
 def check_timeable(plan: Plan) -> None:

@@ -31,6 +31,10 @@ class Preset:
     recipe: str
     settings: Settings
 
+    @property
+    def stated(self) -> Settings:
+        return {key: value for key, value in self.settings.items() if value != DERIVED}
+
 
 def preset_names() -> list[str]:
     return sorted(path.stem for path in PRESET_FOLDER.glob("*.toml"))
@@ -45,9 +49,7 @@ def load_preset(cfg: str) -> Preset:
         raise SteadyGANError(
             f"--cfg={cfg} is neither a preset nor a file. The presets are: {', '.join(preset_names())}."
         )
-    settings = (
-        flatten(tomllib.loads(path.read_text(encoding="utf-8-sig"))) if cfg in preset_names() else _read_toml(path)
-    )
+    settings = flatten(tomllib.loads(path.read_text("utf-8"))) if cfg in preset_names() else _read_toml(path)
     if not settings:
         raise SteadyGANError(f'{path} has no settings. To start from a preset, write: extends = "auto"')
     base = _extended(str(path), settings.pop("extends")) if "extends" in settings else Preset("", "stylegan2", {})

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from training.recipes.plugins import load_plugin
 from training.runs.options import SETTING_FLAGS, Launch, NvidiaFlags, Subject
 from training.runs.preset import plain_settings, plain_value, preset_names
 
+Options = dict[str, Any]  # train's, by their Python names
 _HELD_OUT = ("val_data", "val_data_b")
 _NAMES = ("data", "data_b", "cfg", "plugin", "resume", "init_from", "outdir", "trace", *_HELD_OUT)
 
@@ -48,8 +49,8 @@ class Request(Subject, Launch):
     overrides: Settings = field(default_factory=dict)  # from --set
     execution: Settings = field(default_factory=dict)
     # From --time:
-    summary: tuple[str, ...] = ()  # the plan, for people
-    notes: tuple[str, ...] = ()
+    summary: Sequence[str] = ()  # the plan, for people
+    notes: Sequence[str] = ()
     origin: Settings = field(default_factory=dict)  # for the run's history
     unsaved: Path | None = None  # for a new run: the folder in which the same command ended before its first snapshot
 

@@ -19,7 +19,7 @@ from training.recipes.plugins import plugin_digest
 from training.recipes.registry import recipe_class
 from training.runs.hardware import settle_execution
 from training.runs.plan import DEFAULT_OUTDIR, Plan, data_record, open_data, training_set
-from training.runs.preset import DERIVED, load_preset, preset_names, resolve, stated_config
+from training.runs.preset import load_preset, preset_names, resolve, stated_config
 from training.runs.request import Request, setting_name
 
 
@@ -49,9 +49,12 @@ def plan_resumed_run(request: Request, source: Path, launched: int | None, datas
     recorded = next((each["plugin"] for each in reversed(earlier.record.history) if "plugin" in each), None)
     if (digest := plugin_digest(model.recipe)) != recorded:
         event["plugin"] = digest
-        if recorded:  # older runs have none
-            _check_plugin_change(request, model)
-            changed += ("the plug-in",)
+        changed += ("the plug-in",) if recorded else ()  # older runs have none
+        if recorded and not request.accept_plugin:
+            raise SteadyGANError(
+                f"The code of the plug-in {model.recipe.partition('+')[2]} has changed since this run was saved. "
+                "Give the earlier version, or add --accept-plugin to go on with this one."
+            )
     known, found = earlier.record.data, data_record(data, settings)
     # Without a fingerprint, only the count and the shape tell.
     has_new_data = found.fingerprint != known.fingerprint or found.count != known.count
@@ -80,14 +83,6 @@ def plan_resumed_run(request: Request, source: Path, launched: int | None, datas
     return dataclasses.replace(plan, folder=folder, snapshots_seen=tuple(seen)) if continues else plan
 
 
-def _check_plugin_change(request: Request, model: SavedModel) -> None:
-    if not request.accept_plugin:
-        raise SteadyGANError(
-            f"The code of the plug-in {model.recipe.partition('+')[2]} has changed since this run was saved. "
-            "Give the earlier version, or add --accept-plugin to go on with this one."
-        )
-
-
 def _can_transfer(source: SavedModel) -> bool:
     """Whether --init-from takes it."""
     try:
@@ -110,7 +105,7 @@ def _changed_settings(
         # A transfer replaced some of the preset's values; giving the same preset again must not undo that.
         transferred = record.started_from is not None
         skipped = recipe_class(model.recipe).transfer_settings(model) if transferred else {}
-        given = {key: v for key, v in preset.settings.items() if v != DERIVED and key not in skipped} | given
+        given = {key: v for key, v in preset.stated.items() if key not in skipped} | given
 
     before = as_settings(build(config_class, model.settings))
     config = stated_config(model.recipe, before | given)

@@ -3,18 +3,16 @@
 import dataclasses
 import os
 from pathlib import Path
-from typing import Any
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.log import warn
-from dnnlib.settings import as_settings, build, tagged
+from dnnlib.settings import Settings, as_settings, build, tagged
 from dnnlib.shell import shell_line
 from training.data.shape import DataShape
 from training.engine.folder import images_of, numbered_folders, read_options, snapshots_in
-from training.engine.model import Source
 from training.engine.policy import DELTA, Policy, enforced
 from training.engine.snapshot import RunRecord
-from training.inference.load import lacks_of, read_network
+from training.inference.load import read_network
 from training.recipes.plugins import plugin_digest
 from training.recipes.registry import recipe_class
 from training.runs.hardware import settle_execution
@@ -22,10 +20,7 @@ from training.runs.plan import DEFAULT_OUTDIR, Plan, data_record, open_data, tra
 from training.runs.preset import DEFAULT_PRESET, load_preset, resolve, stated_config
 from training.runs.request import Request
 from training.runs.resume import plan_resumed_run
-from training.runs.transfer import CLAMPS, overruled, taken_settings
-
-_FP16_CLAMP = 256.0
-Options = dict[str, Any]
+from training.runs.transfer import taken_settings
 
 
 def plan_new_run(request: Request, launched: int | None) -> Plan:
@@ -34,54 +29,23 @@ def plan_new_run(request: Request, launched: int | None) -> Plan:
         raise SteadyGANError("--data is missing. --resume=latest needs the whole command that starts the run.")
     if request.data is None:
         raise SteadyGANError("--data is missing. Name a zip or a folder of pictures, or --resume a run.")
-    notes: list[str] = []
     execution = settle_execution(request.execution, {}, launched)
     preset = load_preset(request.cfg or DEFAULT_PRESET)
-    recipe = recipe_class(preset.recipe)
-    given = request.settings(recipe.config_class)
-    settings, weights, history = preset.settings, None, []
-    sources: tuple[Source, ...] = ()
-    if request.init_from is not None:
-        weights, source = read_network(request.init_from)
-        sources = source.model.sources
-        taken = taken_settings(preset, source.model, given)
-        settings = settings | taken
-        notes += overruled(preset, taken, given)
-        for lack in lacks_of(source.model):
-            warn(lack, public=True)
-        unclamped = [key for key in CLAMPS if taken.get(key) == 0 and key not in given]
-        if unclamped and execution.precision == "fp16":
-            settings |= dict.fromkeys(unclamped, _FP16_CLAMP)
-            notes.append(
-                f"The source network has no clamp, and fp16 may overflow without one, so this run sets "
-                f"{' and '.join(unclamped)} to {_FP16_CLAMP:g}. --set chooses another value, or 0 for none."
-            )
-        history.append({"images": 0, "init_from": str(weights.absolute())})
-    if request.origin:
-        history.append({"images": 0, **request.origin})
-    if digest := plugin_digest(preset.recipe):
-        history.append({"images": 0, "plugin": digest})
-    settings = settings | given
+    given = request.settings(recipe_class(preset.recipe).config_class)
+    weights, source = read_network(request.init_from) if request.init_from is not None else (None, None)
+    taken, notes = taken_settings(preset, source.model, given, execution.precision) if source else ({}, [])
+    settings, digest = preset.settings | taken | given, plugin_digest(preset.recipe)
+    events = weights and {"init_from": str(weights.absolute())}, request.origin, digest and {"plugin": digest}
+    history = [{"images": 0, **event} for event in events if event]
 
     stated = stated_config(preset.recipe, settings)
     data = training_set(open_data(preset.recipe, stated, request.data, request.data_b), stated)
     settings = resolve(preset.recipe, settings, data.shape, stated)
     settings = enforced(preset.recipe, settings, len(data.dataset), notes.append)
     record = RunRecord(preset.name, request.desc or "", data_record(data, settings), as_settings(execution), history)
-    outdir = request.outdir or DEFAULT_OUTDIR
-    return Plan(
-        request,
-        preset.recipe,
-        settings,
-        data,
-        record,
-        execution,
-        outdir,
-        tuple(notes),
-        folder=request.unsaved,
-        weights=weights,
-        sources=sources,
-    )
+    plan = Plan(request, preset.recipe, settings, data, record, execution, request.outdir or DEFAULT_OUTDIR)
+    sources = source.model.sources if source else ()
+    return dataclasses.replace(plan.noting(*notes), folder=request.unsaved, weights=weights, sources=sources)
 
 
 def plan_latest_run(request: Request, launched: int | None) -> Plan:
@@ -89,7 +53,7 @@ def plan_latest_run(request: Request, launched: int | None) -> Plan:
     # The network behind --init-from is read only if it is needed: by now it may be gone.
     wanted = plan_new_run(dataclasses.replace(request, init_from=None), launched)
     notes, unsaved = [], None
-    on_other_data: dict[Path, Options] = {}  # saved runs that match in all else, newest first
+    on_other_data: dict[Path, Settings] = {}  # saved runs that match in all else, newest first
     for folder in reversed(numbered_folders(wanted.outdir)):
         options = read_options(folder)
         if not {"recipe", "data", "desc"} <= options.keys():
@@ -106,10 +70,15 @@ def plan_latest_run(request: Request, launched: int | None) -> Plan:
         else:
             unsaved = unsaved or folder
 
-    changed = _run_whose_data_changed(wanted, on_other_data)
-    if changed:
-        return plan_resumed_run(request, changed, launched, wanted.data.dataset)
-    notes += _left_behind(wanted, on_other_data)
+    # A run whose data has changed in place goes on with --accept-data, and is not abandoned without it.
+    if twin := next((folder for folder, options in on_other_data.items() if _has_same_place(wanted, options)), None):
+        fits = _has_same_shape(wanted, on_other_data[twin])
+        if fits and (request.accept_data or not _is_finished(wanted, twin)):
+            return plan_resumed_run(request, twin, launched, wanted.data.dataset)
+        cause = "is finished" if fits else "cannot go on with data of another shape"
+        warn(f"{wanted.record.data.path} has changed since {twin.name} used it. That run {cause}.")
+    else:
+        notes += _left_behind(wanted, on_other_data)
     plan = wanted if request.init_from is None else plan_new_run(request, launched)
     if unsaved:
         plan = dataclasses.replace(plan, folder=unsaved)
@@ -117,22 +86,8 @@ def plan_latest_run(request: Request, launched: int | None) -> Plan:
     return plan.noting(f"No run in {plan.outdir} matches, so a new one starts.", *notes)
 
 
-def _run_whose_data_changed(wanted: Plan, runs: dict[Path, Options]) -> Path | None:
-    """The run to continue with --accept-data, and to refuse to abandon without it."""
-    for folder, options in runs.items():
-        if _has_same_place(wanted, options):
-            is_wanted = wanted.request.accept_data or not _is_finished(wanted, folder)
-            return folder if is_wanted and _has_same_shape(wanted, options) else None
-    return None
-
-
-def _left_behind(wanted: Plan, runs: dict[Path, Options]) -> list[str]:
+def _left_behind(wanted: Plan, runs: dict[Path, Settings]) -> list[str]:
     """What a new run must say of the newest that it might be mistaken for."""
-    for folder, options in runs.items():
-        if _has_same_place(wanted, options):
-            cause = "is finished" if _has_same_shape(wanted, options) else "cannot go on with data of another shape"
-            warn(f"{wanted.record.data.path} has changed since {folder.name} used it. That run {cause}.")
-            return []
     for folder, options in runs.items():
         refusal = Policy.of(options["settings"]).refusal("other data")
         if _has_same_shape(wanted, options) and not _is_finished(wanted, folder) and not refusal:
@@ -144,7 +99,7 @@ def _left_behind(wanted: Plan, runs: dict[Path, Options]) -> list[str]:
     return []
 
 
-def _differences(wanted: Plan, options: Options, request: Request) -> list[str]:
+def _differences(wanted: Plan, options: Settings, request: Request) -> list[str]:
     """In all but the data."""
     if options["recipe"] != wanted.recipe:
         return [f"recipe is {options['recipe']}, not {wanted.recipe}"]
@@ -160,19 +115,19 @@ def _differences(wanted: Plan, options: Options, request: Request) -> list[str]:
     return [f"{name} is {old!r}, not {new!r}" for name, (old, new) in pairs.items() if old != new]
 
 
-def _has_same_data(wanted: Plan, options: Options) -> bool:
+def _has_same_data(wanted: Plan, options: Settings) -> bool:
     ours = dataclasses.asdict(wanted.record.data)
     marks = ["fingerprint"] if ours["fingerprint"] else ["fingerprint", "name", "count"]  # a policy may withhold it
     return all(options["data"][mark] == ours[mark] for mark in marks)
 
 
-def _has_same_place(wanted: Plan, options: Options) -> bool:
+def _has_same_place(wanted: Plan, options: Settings) -> bool:
     ours = wanted.record.data.path, wanted.record.data.second_path
     theirs = options["data"]["path"], options["data"].get("second_path")
     return [*map(os.path.realpath, filter(None, ours))] == [*map(os.path.realpath, filter(None, theirs))]
 
 
-def _has_same_shape(wanted: Plan, options: Options) -> bool:
+def _has_same_shape(wanted: Plan, options: Settings) -> bool:
     return str(DataShape(**options["shape"])) == str(wanted.data.shape)  # whatever the classes are called
 
 

@@ -12,32 +12,49 @@ from dnnlib.settings import Settings, as_settings, build, tagged
 from training.data.shape import DataShape
 from training.engine.model import SavedModel
 from training.engine.recipe import Recipe
+from training.inference.load import lacks_of
 from training.recipes.base import Generative
 from training.recipes.registry import base_name, recipe_class
 from training.runs.options import SETTING_FLAGS
-from training.runs.preset import DEFAULT_PRESET, DERIVED, Preset, load_preset, preset_names
+from training.runs.preset import DEFAULT_PRESET, Preset, load_preset, preset_names
 from training.runs.request import setting_name
 
-CLAMPS = ("generator.clamp", "discriminator.clamp")  # no tensor's shape depends on them
+_CLAMPS = ("generator.clamp", "discriminator.clamp")  # no tensor's shape depends on them
+_FP16_CLAMP = 256.0
 WIDTHS = SETTING_FLAGS["cbase"] + SETTING_FLAGS["cmax"]
 StartValues = Mapping[str, Tensor | None]
 
 
-def taken_settings(preset: Preset, source: SavedModel, given: Settings) -> Settings:
-    """What replaces the preset's values. Refuses a source, or a flag, that does not fit."""
+def taken_settings(
+    preset: Preset, source: SavedModel, given: Settings, precision: str | None
+) -> tuple[Settings, list[str]]:
+    """What replaces the preset's values, and notes on that. Refuses a source, or a flag, that does not fit."""
     if base_name(source.recipe) != base_name(preset.recipe):
-        raise _other_recipe(preset, base_name(source.recipe))
+        fitting = ", ".join(each.name for each in _presets_of(base_name(source.recipe)))
+        raise SteadyGANError(
+            f"The source's recipe is {base_name(source.recipe)}, and the preset {preset.name} trains {preset.recipe}. "
+            + (f"For --cfg, give one that can start from it: {fitting}." if fitting else "No preset can start from it.")
+        )
     recipe = recipe_class(preset.recipe)
     taken = recipe.transfer_settings(source)
     for key in tagged(recipe.config_class, "shape"):
-        if key in given and key in taken and key not in CLAMPS:
+        if key in given and key in taken and key not in _CLAMPS:
             wanted = as_settings(build(recipe.config_class, {key: given[key]}))[key]
             if wanted != taken[key] and not (key in WIDTHS and wanted > taken[key] and can_grow(preset.recipe)):
                 raise SteadyGANError(
                     f"A transfer takes the architecture from the file, whose {key} is {taken[key]}, "
                     f"not {wanted}. Leave {setting_name(key)} out."
                 )
-    return taken
+    for lack in lacks_of(source):
+        warn(lack, public=True)
+    notes = _overruled(preset, taken, given)
+    if precision == "fp16" and (unclamped := [key for key in _CLAMPS if taken.get(key) == 0 and key not in given]):
+        taken = taken | dict.fromkeys(unclamped, _FP16_CLAMP)
+        notes.append(
+            f"The source network has no clamp, and fp16 may overflow without one, so this run sets "
+            f"{' and '.join(unclamped)} to {_FP16_CLAMP:g}. --set chooses another value, or 0 for none."
+        )
+    return taken, notes
 
 
 def can_grow(recipe_name: str) -> bool:
@@ -45,12 +62,11 @@ def can_grow(recipe_name: str) -> bool:
     return issubclass(recipe, Generative) and recipe.can_grow and not recipe.plugin.generator
 
 
-def overruled(preset: Preset, taken: Settings, given: Settings) -> list[str]:
+def _overruled(preset: Preset, taken: Settings, given: Settings) -> list[str]:
     """A note, if the file's architecture is not the preset's: the run's name would suggest that it is."""
-    config_class = recipe_class(preset.recipe).config_class
-    stated = {key: value for key, value in preset.settings.items() if value != DERIVED}
+    config_class, stated = recipe_class(preset.recipe).config_class, preset.stated
     own, theirs = (as_settings(build(config_class, settings)) for settings in (stated, stated | taken))
-    settled = {*CLAMPS, *given, *(preset.settings.keys() - stated.keys())}  # the last are left to the data
+    settled = {*_CLAMPS, *given, *(preset.settings.keys() - stated.keys())}  # the last are left to the data
     keys = [key for key in tagged(config_class, "shape") if key in taken and key not in settled]
     others = [f"{key}={json.dumps(theirs[key])}" for key in keys if theirs[key] != own[key]]
     return [f"The architecture is the file's, not that of --cfg={preset.name}: {', '.join(others)}."] if others else []
@@ -63,8 +79,7 @@ def preset_for(source: SavedModel, own: str = "") -> str:
         return plugin
 
     def disagreements(preset: Preset) -> tuple[bool, bool, int]:
-        stated = {key: value for key, value in preset.settings.items() if value != DERIVED}
-        count = sum(source.settings.get(key, value) != value for key, value in stated.items())
+        count = sum(source.settings.get(key, value) != value for key, value in preset.stated.items())
         return preset.name != own, preset.name != DEFAULT_PRESET, count  # the default adapts to the data
 
     if presets := _presets_of(base):
@@ -74,14 +89,6 @@ def preset_for(source: SavedModel, own: str = "") -> str:
 
 def _presets_of(recipe: str) -> list[Preset]:
     return [preset for preset in map(load_preset, preset_names()) if preset.recipe == recipe]
-
-
-def _other_recipe(preset: Preset, recipe: str) -> SteadyGANError:
-    fitting = ", ".join(each.name for each in _presets_of(recipe))
-    fix = f"For --cfg, give one that can start from it: {fitting}." if fitting else "No preset can start from it."
-    return SteadyGANError(
-        f"The source's recipe is {recipe}, and the preset {preset.name} trains {preset.recipe}. {fix}"
-    )
 
 
 def start_values(recipe: Recipe, shape: DataShape, source: SavedModel) -> tuple[StartValues, list[str]]:

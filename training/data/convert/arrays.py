@@ -63,9 +63,6 @@ class Arrays(Source):
             pixels[..., 3] = to_8_bits(values[..., 3], Range(0, self._white))
         return pixels
 
-    def labels(self, indices: Sequence[int], column: str | None) -> Labels | None:
-        return self.own_labels.select(indices) if self.own_labels else None
-
 
 class NumpyFile(Arrays):
     has_columns = True

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.options import Option, declared, is_word, shown
-from training.data.wording import tool_command
+from training.data.wording import command_line
 
 _SIDE: dict[str, Any] = {"low": 1, "high": 65_536}
 
@@ -87,7 +87,7 @@ class PictureOptions:
         ),
     ] = None
     label_column: Annotated[
-        Annotated[tuple[str, ...], BeforeValidator(lambda value: (value,) if isinstance(value, str) else value)] | None,
+        tuple[str, ...] | None,
         Option(
             "A column's title or number, or an array's name in an .npz. Several, as in `day,hills`, give vectors.",
             default="found",
@@ -172,4 +172,4 @@ class ConvertOptions(PictureOptions):
                 value = ("x" if field.name == "resolution" else ",").join(map(str, value))
             if value != field.default and field.option.help:
                 flags.append(field.flag + ("" if value is True else f"={value}"))
-        return tool_command(flags)
+        return command_line("dataset", flags)

@@ -103,8 +103,8 @@ def describe(dataset: Dataset) -> str:
     for note in dataset.notes:
         warn(note)
     text = "\n  ".join([str(dataset.path), *summarise(dataset), f"Fingerprint: {dataset.fingerprint}"])
-    if not is_trainable_size(*(size := (dataset.shape.width, dataset.shape.height))):
-        width, height = nearest_trainable_size(*size)
+    if not is_trainable_size(*dataset.shape.size):
+        width, height = nearest_trainable_size(*dataset.shape.size)
         text += f"\nThe trainer cannot take this size. The nearest that it can take is {width}x{height}."
     return text
 

@@ -9,6 +9,7 @@ from PIL import Image
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.files import atomic_write
+from dnnlib.images import to_pillow
 from training.data.dataset import Dataset
 from training.data.listing import user_path
 
@@ -40,17 +41,16 @@ def write_contact_sheet(dataset: Dataset, path: Path) -> None:
 def contact_sheet(dataset: Dataset) -> Image.Image:
     """Pictures from all over the data set; with classes, a row for each. Transparency shows as chequers."""
     rows = _choose_rows(dataset)
-    scale = _TILE_SIDE / max(dataset.shape.width, dataset.shape.height)
+    scale = _TILE_SIDE / max(dataset.shape.size)
     scale = min(math.floor(scale), 2) if scale >= 1 else scale
-    width, height = max(1, round(dataset.shape.width * scale)), max(1, round(dataset.shape.height * scale))
+    width, height = (max(1, round(side * scale)) for side in dataset.shape.size)
     squares = (np.indices((height, width)) // 8).sum(axis=0) % 2
     chequers = Image.fromarray((255 - 50 * squares).astype(np.uint8)).convert("RGBA")
     size = (max(map(len, rows)) * (width + _GAP) + _GAP, len(rows) * (height + _GAP) + _GAP)
     sheet = Image.new("RGB", size, "grey")
     for row, indices in enumerate(rows):
         for column, index in enumerate(indices):
-            pixels = dataset.read(index)
-            tile = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).convert("RGBA")
+            tile = to_pillow(dataset.read(index)).convert("RGBA")
             tile = tile.resize((width, height), Image.Resampling.NEAREST if scale >= 1 else Image.Resampling.LANCZOS)
             corner = (_GAP + column * (width + _GAP), _GAP + row * (height + _GAP))
             sheet.paste(Image.alpha_composite(chequers, tile), corner)

@@ -3,14 +3,12 @@
 import abc
 import bz2
 import contextlib
-import functools
 import gzip
 import io
 import lzma
 import re
 import shutil
 import tarfile
-import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -28,8 +26,8 @@ from training.data.inspection import measure_scale, member_header
 from training.data.label_tables import holds_records, label_text, parse_table
 from training.data.labels import Labels, PictureFinder, assign_labels, number_classes, tidy_name
 from training.data.levels import Range, Scale
-from training.data.listing import Listing, is_numbered
-from training.data.manifest import Manifest, bundled_labels, manifest_if_intact, parse_manifest, read_manifest
+from training.data.listing import Listing
+from training.data.manifest import bundled_labels, parse_manifest, read_manifest
 from training.data.wording import counted, listed, with_progress
 
 _SPLIT = re.compile(r"(train(ing)?|val(id|idation)?|test(ing)?|dev|eval)([ _-]?(set|data|images))?", re.IGNORECASE)
@@ -38,6 +36,9 @@ _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"
 
 class Source(abc.ABC):
     has_columns = False  # whether --label-column can choose among its own labels
+    own_labels: Labels | None = None  # of all pictures, unless `labels` reads them when asked
+    channels: int | None = None  # if it states them
+    original_names: list[str] | None = None  # for the data set to keep, so that pictures can be paired by them
     range_advice = "To choose the range, give it as in --range={range}"
     alpha_advice = "--channels=4 keeps it, and --background chooses the colour."
 
@@ -56,14 +57,7 @@ class Source(abc.ABC):
 
     def labels(self, indices: Sequence[int], column: str | None) -> Labels | None:
         """The labels that come with the source."""
-        return None
-
-    def stated_channels(self) -> int | None:
-        return None
-
-    def source_names(self, indices: Sequence[int]) -> list[str] | None:
-        """Names that the data set keeps, so that pictures can be paired by them. None if they are mere numbers."""
-        return None
+        return self.own_labels and self.own_labels.select(indices)
 
     def choose_scale(self, headers: Mapping[int, Header], chosen: Range | None) -> Scale:
         """For decoding the pictures at these indices."""
@@ -82,7 +76,8 @@ class PictureFiles(Source):
         self._listing, self._scratch = Listing(container, with_films), scratch
         super().__init__(self._listing.names)
         self.wrapper, self.ignored = self._listing.wrapper, self._listing.ignored
-        self.has_columns = bool(self._listing.metadata)
+        self.has_columns, self._manifest = bool(self._listing.metadata), read_manifest(self._listing)
+        self.channels, self.original_names = self._manifest.channels, self._manifest.original_names(self._listing)
 
     def contents(self, indices: Sequence[int]) -> Iterator[bytes | BadPictureError]:
         return self._listing.contents(indices)
@@ -98,21 +93,7 @@ class PictureFiles(Source):
         return Header(*self.films[index].size, grey=False, transparent=False)
 
     def labels(self, indices: Sequence[int], column: str | None) -> Labels | None:
-        manifest = read_manifest(self._listing) if column is None else Manifest()
-        return bundled_labels(self._listing, manifest, indices, column)
-
-    def stated_channels(self) -> int | None:
-        return self._manifest.channels
-
-    def source_names(self, indices: Sequence[int]) -> list[str] | None:
-        if not is_numbered(self.names):
-            return [unicodedata.normalize("NFC", self.names[index].removeprefix(self.wrapper)) for index in indices]
-        earlier = self._manifest.source_names_of(self._listing)
-        return None if earlier is None else [earlier[index] for index in indices]
-
-    @functools.cached_property
-    def _manifest(self) -> Manifest:
-        return manifest_if_intact(self._listing)
+        return bundled_labels(self._listing, self._manifest, indices, column)
 
 
 class Tar(Archive):

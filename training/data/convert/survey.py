@@ -74,7 +74,7 @@ class Survey:
             )
         stills = {index: header for index, header in self.headers.items() if index not in source.films}
         self.background = parse_colour(options.background) if options.background else WHITE
-        if options.background is None and (options.channels or source.stated_channels()) != 4:
+        if options.background is None and (options.channels or source.channels) != 4:
             self.background = visible_background(stills, source.contents)
         self.channels = options.channels or self._natural_channels()
         may_be_art = options.resize_filter in (None, "nearest") and not source.films
@@ -95,7 +95,7 @@ class Survey:
 
     def _natural_channels(self) -> int:
         headers = set(self.headers.values())
-        if any(header.transparent for header in headers) and self.source.stated_channels() == 4:
+        if any(header.transparent for header in headers) and self.source.channels == 4:
             return 4
         if self.options.transform == "pad":  # the background shows there too
             headers = {header._replace(transparent=True) for header in headers}

@@ -93,8 +93,8 @@ class Conversion(Survey):
         """The number of pictures, and the summary."""
         members, origins, frames = zip(*self._write_pictures(add), strict=True)
         labels = self.labels and self.labels.select(np.searchsorted(list(self.fits), origins).tolist())
-        names = self.source.source_names(origins)
-        names = names and list(map(_frame_name, names, frames))
+        known = self.source.original_names
+        names = known and [_frame_name(known[origin], frame) for origin, frame in zip(origins, frames, strict=True)]
         add(MANIFEST, format_manifest(members, labels, self.channels, names, self.options.pair_by_position))
         return len(members), self._summary(origins, labels)
 

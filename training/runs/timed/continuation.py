@@ -1,13 +1,11 @@
 """Which run a command with `--time` means, and how that run goes on: as it was planned, for longer, or larger."""
 
-import dataclasses
-import os
+from dataclasses import replace
 from pathlib import Path
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.log import silenced
 from dnnlib.settings import Settings, build
-from training.checkpoints.published import address_of
 from training.data.listing import user_path
 from training.engine.folder import read_options, snapshots_in
 from training.engine.logs import format_duration, show
@@ -19,13 +17,12 @@ from training.runs.options import SETTING_FLAGS
 from training.runs.outcome import has_ended
 from training.runs.plan import check_timeable
 from training.runs.preset import DERIVED
-from training.runs.request import Request, make_request
+from training.runs.request import Request
 from training.runs.timed import growth, record, rule, trial
-from training.runs.timed.command import Choice, Command
-from training.runs.timed.duration import Clock
-from training.runs.timed.following import follow
+from training.runs.timed.command import Command
 from training.runs.timed.length import Length
-from training.runs.timed.planner import grown_size, plan_for_time
+from training.runs.timed.pictures import follow
+from training.runs.timed.planner import Planner, grown_size, plan_for_time
 from training.runs.timed.record import SavedRun
 
 
@@ -37,45 +34,42 @@ def names_timed_run(request: Request) -> bool:
     return bool(record.last_timed(read_options(path if path.is_dir() else path.parent).get("history", ())))
 
 
-def choose(command: Command, scratch: Path) -> Choice:
-    request, clock, asked = command.request, command.clock, record.asked_for(command)
-    if request.resume in (None, "latest"):
-        assert clock is not None
+def choose(command: Command) -> Command:
+    request, asked = command.request, record.asked_for(command)
+    if request.resume is None or request.resume == "latest":
         made = list(record.folders_made_by(asked, command.outdir)) if request.resume else []
         if run := _newest_saved(made):
             note = f"This command started {run.place.name}, so it keeps the flags that --time chose then."
-            return _as_planned(command, run, scratch, note)
-        plain = {name: value for name, value in command.plain.items() if name != "resume"}
-        choice = plan_for_time(command.with_flags(plain), clock, scratch)
-        notes = [f"No saved run in {command.outdir} matches, so a new one starts."] if request.resume else []
-        return dataclasses.replace(choice, unsaved=next(iter(made), None)).after({}, *notes).recorded({"time": asked})
+            return _as_planned(command.noting(note), run)
+        if request.resume:
+            command = command.noting(f"No saved run in {command.outdir} matches, so a new one starts.")
+        command = plan_for_time(command.with_flags(resume=None))
+        return replace(command, unsaved=next(iter(made), None)).recorded({"time": asked})
 
-    place = locate(request.resume or "")
-    run = SavedRun.at(place)
-    if clock is None:
-        if run is None:
-            return Choice(command.plain)
-        followed = follow(_in_outdir_of(run, command), run, scratch, must_be_current=False)
-        event = {"source": {"data": asked["data"]}} if request.data and followed.pictures else {}
-        return dataclasses.replace(followed, event=event).after(command.plain | {"resume": str(place)})
-    if run is None:
-        return _from_file(command, place, scratch)
+    place = locate(request.resume)
+    if (run := SavedRun.at(place)) is None:
+        return _from_file(command, place) if command.clock.seconds else command
+    if read_options(run.snapshot.parent):
+        command = replace(command, home=run.snapshot.parent.absolute().parent)
+    if not command.clock.seconds:
+        command = follow(command.with_flags(resume=str(place)), run, must_be_current=False)
+        return replace(command, event={"source": {"data": asked["data"]}} if request.data and command.found else {})
 
-    command = _in_outdir_of(run, command)
     made = list(record.folders_made_by(asked, command.outdir))
-    notes = []
     if child := _newest_saved(made):
-        notes, run = [f"This command has made {child.place.name} of {place.name}, so that run goes on."], child
+        command = command.noting(f"This command has made {child.place.name} of {place.name}, so that run goes on.")
+        run = child
     # A command that names a snapshot has left newer ones beside it, if it was cut short.
     newest = _newest_saved([run.place.parent]) if run.place.is_file() and read_options(run.place.parent) else run
     if newest and record.is_same(asked, record.last_timed(newest.state.record.history)) and not _is_over(newest):
-        note = f"This command was cut short, so it finishes the {format_duration(clock.seconds)} that it planned then."
-        return _as_planned(command, newest, scratch, *notes, note)
-    choice = _train_on(command, clock, run, scratch).after({}, *notes)
-    if "init_from" not in choice.flags:
-        return choice.recorded({"time": asked})
+        planned = format_duration(command.clock.seconds)
+        note = f"This command was cut short, so it finishes the {planned} that it planned then."
+        return _as_planned(command.noting(note), newest)
+    command = _train_on(command.with_flags(resume=str(run.place)), run)
+    if command.request.init_from is None:
+        return command.recorded({"time": asked})
     unsaved = next((folder for folder in made if not snapshots_in(folder)), None)
-    return dataclasses.replace(choice, unsaved=unsaved).recorded({"earlier": run.asked, "time": asked})
+    return replace(command, unsaved=unsaved).recorded({"earlier": run.asked, "time": asked})
 
 
 def _newest_saved(folders: list[Path]) -> SavedRun | None:
@@ -88,65 +82,50 @@ def _is_over(run: SavedRun) -> bool:
     return is_complete and has_ended(run.snapshot.parent, run.state.progress.images)
 
 
-def _in_outdir_of(run: SavedRun, command: Command) -> Command:
-    """Converted sets and grown runs go beside the run. The flags stay as they were given."""
-    if command.request.outdir or not read_options(run.snapshot.parent):
-        return command
-    request = dataclasses.replace(command.request, outdir=run.snapshot.parent.absolute().parent)
-    return dataclasses.replace(command, request=request)
-
-
-def _from_file(command: Command, path: Path, scratch: Path) -> Choice:
+def _from_file(command: Command, path: Path) -> Command:
     """As without `--time`, another program's file is taken for --init-from."""
     if not path.exists() or is_safetensors(path) or command.request.init_from or not command.request.data:
         make_plan(command.request)  # says what is wrong
-    plain = {name: value for name, value in command.plain.items() if name != "resume"}
-    return choose(command.with_flags(plain | {"init_from": address_of(os.fspath(command.plain["resume"]))}), scratch)
+    return choose(command.with_flags(resume=None, init_from=command.request.resume))
 
 
-def _as_planned(command: Command, run: SavedRun, scratch: Path, *notes: str) -> Choice:
+def _as_planned(command: Command, run: SavedRun) -> Command:
     """The snapshot holds all that defines the run. Only its length may be given again."""
-    request = command.request
-    defining = {"data", "cfg", "init_from", "set", *SETTING_FLAGS}
-    flags = {name: value for name, value in command.plain.items() if name not in defining} | {"resume": str(run.place)}
-    if command.has_length:
-        flags["kimg"] = request.overrides.get("training.kimg", request.flags.get("kimg"))
-    return follow(command, run, scratch, must_be_current=False).after(flags, *notes)
+    kimg = command.request.overrides.get("training.kimg", command.request.flags.get("kimg"))
+    command = command.with_flags(**dict.fromkeys(("cfg", "init_from", "set", *SETTING_FLAGS)))
+    return follow(command.with_flags(resume=str(run.place), kimg=kimg), run, must_be_current=False)
 
 
-def _train_on(command: Command, clock: Clock, run: SavedRun, scratch: Path) -> Choice:
+def _train_on(command: Command, run: SavedRun) -> Command:
     Policy.of(run.model.settings).require("--time")
     if command.request.init_from is not None:
         make_plan(command.request)  # says that the two flags contradict each other
-    own_size, given = (run.model.shape.width, run.model.shape.height), run.settings_of(command)
+    own_size, given = run.model.shape.size, run.settings_of(command)
     size = grown_size(run.model, command.size) if command.size else own_size
-    followed = follow(command, run, scratch, must_be_current=True)
+    command = follow(command, run, must_be_current=True)
     if size != own_size or growth.asks_for_width(command, run):
-        planner = growth.planner_for(command, clock, run, followed, size, scratch)
-        return growth.announced(planner.choose(), run, followed)
+        return Planner(growth.new_run(command, run, size)).choose()
 
-    flags = command.plain | {"resume": str(run.place)} | followed.flags
     with silenced():
-        plan = make_plan(make_request(flags | trial.LEFT_OUT))
+        plan = make_plan(command.with_flags(**trial.LEFT_OUT).request)
     check_timeable(plan)
     if command.has_length and plan.is_complete:
-        return followed.after(flags)
+        return command
     show("Timing a few steps.")
-    cost = trial.run_cost(plan, rule.trial_seconds(clock.seconds), scratch, None if command.has_length else clock)
+    limit = None if command.has_length else command.clock
+    cost = trial.run_cost(plan, rule.trial_seconds(command.clock.seconds), command.scratch, limit)
     if cost is None:
         raise SteadyGANError("This run does not fit in memory. Lower --batch, or close other programs.")
-    if growth.may_grow(command, run, followed):
+    if growth.may_grow(command, run):
         held = own_size if command.size or "resolution" in run.asked else None
-        if grown := growth.planner_for(command, clock, run, followed, held, scratch).grow(cost):
-            return growth.announced(grown, run, followed)
+        if grown := Planner(growth.new_run(command, run, held)).grow(cost):
+            return grown
 
-    length = Length(command, clock, plan, cost, run.metrics_for(command), len(plan.data))
-    steps = length.steps("Give more time, or lower the counts in --metrics.")
-    flags = length.fill_in(flags, steps)
-    kimg = plan.config.training.kimg if command.has_length else flags["kimg"]
-    if restart := {key: value for key, value in _restart(run, kimg).items() if key not in given}:
-        flags["set"] = restart | command.request.overrides
-    return dataclasses.replace(followed, flags=flags, summary=[*followed.summary, *length.summary(steps)])
+    length = Length(command, plan, cost, run.metrics_for(command), len(plan.data))
+    longer = length.fill_in(command, "Give more time, or lower the counts in --metrics.")
+    kimg = plan.config.training.kimg if command.has_length else longer.plain["kimg"]
+    restart = {key: value for key, value in _restart(run, kimg).items() if key not in given}
+    return longer.with_flags(set=restart | command.request.overrides or None)
 
 
 def _restart(run: SavedRun, kimg: float) -> Settings:

@@ -33,7 +33,8 @@ class Clock:
 
     @classmethod
     def of(cls, duration: object, started: float | None = None) -> "Clock":
-        return cls(parse_duration(duration), time.monotonic() if started is None else started)
+        seconds = 0 if duration is None else parse_duration(duration)
+        return cls(seconds, time.monotonic() if started is None else started)
 
     @property
     def elapsed(self) -> float:

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.log import warn
 from training.data.wording import counted
 from training.engine.logs import format_duration
 from training.metrics.names import parse_metrics
 from training.runs.plan import Plan
+from training.runs.request import Options
 from training.runs.timed import rule, trial
-from training.runs.timed.command import Command, Options
-from training.runs.timed.duration import Clock
+from training.runs.timed.command import Command
 from training.runs.timed.rule import Cost, Scoring
 
 _CENTURY = 100 * 365 * 86400  # seconds; a --kimg that means "never" would end beyond the calendar
@@ -22,13 +22,10 @@ _CENTURY = 100 * 365 * 86400  # seconds; a --kimg that means "never" would end b
 class Length:
     """Making one times the feature networks. `metrics` is None if they are ours to choose, for `reals` pictures."""
 
-    def __init__(
-        self, command: Command, clock: Clock, plan: Plan, cost: Cost, metrics: Sequence[str] | None, reals: int
-    ) -> None:
-        self._clock, self._cost, self._done = clock, cost, plan.progress.images
+    def __init__(self, command: Command, plan: Plan, cost: Cost, metrics: Sequence[str] | None, reals: int) -> None:
+        self._clock, self._cost, self._done = command.clock, cost, plan.progress.images
         self._given = command.request.execution
         self._images = plan.config.training.total_images - self._done if command.has_length else None
-        self._has_metrics = bool(metrics)
         self._scoring = self._choose_scoring(plan, metrics, reals)
         trial.release_card()
 
@@ -40,22 +37,15 @@ class Length:
             return steps
         raise SteadyGANError(f"{format_duration(self._clock.seconds)} leaves no time to train. {remedy}")
 
-    def fill_in(self, flags: Options, steps: int) -> Options:
-        """`flags`, and those that they leave open."""
-        cost, scoring = self._cost, self._scoring
-        chosen: Options = rule.schedule(steps, cost.batch, scoring.previews, *map(self._given.get, ("tick", "snap")))
-        if self._images is None:
-            chosen["kimg"] = (self._done + steps * cost.batch) / 1000
-        else:
-            del chosen["kimg"]
-        if scoring.metric:
-            chosen["metrics"] = scoring.metric
-        elif not self._has_metrics and self._given.get("patience"):
-            warn("--patience has no effect, since this run is not scored.")
-            flags = flags | {"patience": 0}
-        return flags | {name: value for name, value in chosen.items() if name not in flags}
+    def fill_in(self, command: Command, remedy: str) -> Command:
+        """With the flags that it leaves open, and the rest of the plan."""
+        steps, batch, scoring = self.steps(remedy), self._cost.batch, self._scoring
+        chosen: Options = rule.schedule(steps, batch, scoring.previews, *map(self._given.get, ("tick", "snap")))
+        kimg = (self._done + steps * batch) / 1000 if self._images is None else None
+        flags = chosen | {"kimg": kimg, "metrics": scoring.metric} | command.plain
+        return replace(command, summary=[*command.summary, *self._summary(steps)]).with_flags(**flags)
 
-    def summary(self, steps: int) -> list[str]:
+    def _summary(self, steps: int) -> list[str]:
         cost, scoring = self._cost, self._scoring
         seconds = self._clock.left
         if self._images is not None:

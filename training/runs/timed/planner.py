@@ -1,13 +1,13 @@
 """A new run for a duration: survey the pictures, time a few steps, convert, and choose."""
 
-import dataclasses
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.log import silenced, warn
 from dnnlib.settings import keys_of
 from training.checkpoints.nvidia.parts import GENERATOR_ONLY
+from training.data.convert.found import survey
 from training.data.geometry import Size
 from training.data.shape import is_trainable_size, nearest_trainable_size
 from training.engine.logs import show
@@ -22,44 +22,38 @@ from training.runs.launch import make_plan
 from training.runs.options import SETTING_FLAGS
 from training.runs.plan import Plan, cannot_time, check_timeable
 from training.runs.preset import load_preset, stated_config
-from training.runs.request import make_request
 from training.runs.timed import default, rule, trial
-from training.runs.timed.command import Choice, Command, Options
-from training.runs.timed.duration import Clock
+from training.runs.timed.command import Command
 from training.runs.timed.length import Length
-from training.runs.timed.pictures import Pictures
+from training.runs.timed.pictures import with_data
 from training.runs.timed.rule import Cost, Tier
 from training.runs.transfer import can_grow, preset_for
 
 _AS_IT_IS = Tier(0, 0, {})  # for a network from --init-from
 
 
-def plan_for_time(command: Command, clock: Clock, scratch: Path) -> Choice:
-    def planner(cfg: str, pictures: Pictures | None = None) -> Planner:
-        return Planner(command.with_flags(command.plain | {"cfg": cfg}), clock, scratch, pictures)
-
+def plan_for_time(command: Command) -> Command:
     if command.request.cfg is not None or command.request.init_from is not None:
-        return Planner(command, clock, scratch).choose()
-    if not default.suits_command(command.request, clock.seconds):
-        return planner(default.SMALL).choose()
-    large = planner(default.LARGE)
-    if default.suits_pictures(large.pictures.found, command.size):
-        if not (lack := default.missing_backbone()):
-            return large.choose()
-        warn(f"this run trains {default.SMALL}, which makes smaller pictures than {default.LARGE}. {lack}")
-    return planner(default.SMALL, large.pictures).choose()
+        return Planner(command).choose()
+    if default.suits_command(command.request, command.clock.seconds):
+        large = Planner(command.with_flags(cfg=default.LARGE))
+        if default.suits_pictures(large.found, command.size):
+            if not (lack := default.missing_backbone()):
+                return large.choose()
+            warn(f"this run trains {default.SMALL}, which makes smaller pictures than {default.LARGE}. {lack}")
+        command = replace(command, found=large.found)
+    return Planner(command.with_flags(cfg=default.SMALL)).choose()
 
 
 class Planner:
     """Making one checks the request and reads the pictures' headers. Only `choose` writes outside `scratch`."""
 
-    def __init__(self, command: Command, clock: Clock, scratch: Path, pictures: Pictures | None = None) -> None:
+    def __init__(self, command: Command) -> None:
         request = command.request
         self._source = None if request.init_from is None else read_network(request.init_from, GENERATOR_ONLY)[1].model
         if request.cfg is None and self._source:
-            cfg = command.plain.get("plugin") or preset_for(self._source)
-            command = command.with_flags(command.plain | {"cfg": cfg})
-        self._command, self._request, self._clock, self._scratch = command, command.request, clock, scratch
+            command = command.with_flags(cfg=command.plain.get("plugin") or preset_for(self._source))
+        self._command, self._request, self._clock = command, command.request, command.clock
         self._preset = load_preset(self._request.cfg or "")
         recipe, self._is_prints = recipe_class(self._preset.recipe), base_name(self._preset.recipe) == "prints"
         self._keys, self._given = keys_of(recipe.config_class), request.settings(recipe.config_class)
@@ -73,42 +67,36 @@ class Planner:
             raise SteadyGANError("--data is missing. Name a folder or an archive of pictures, or a film.")
         parse_metrics(request.execution.get("metrics", ()))
         self._size = self._checked_size(command.size)
-        self.pictures = pictures or Pictures(
-            request.data, command.picture_flags, self._config.data.cond, command.outdir, scratch, request.dry_run
-        )
-        subset, count = self._config.data.subset, len(self.pictures.found.sizes)
+        cond, subset = self._config.data.cond, self._config.data.subset
+        self.found = command.found or survey(request.data, command.picture_flags, command.scratch, cond)
+        count = len(self.found.sizes)
         if subset and subset > count:
             raise SteadyGANError(f"--subset={subset} is more than the {count} pictures in {request.data}.")
         self._count = subset or count
 
-    def choose(self) -> Choice:
+    def choose(self) -> Command:
         """A network from --init-from stays as it is, unless the command asks for a larger one."""
         show("Timing a few steps.")
-        if self._source and self._size in (None, _size_of(self._source)):
-            self._size = _size_of(self._source)
+        if self._source and self._size in (None, self._source.shape.size):
+            self._size = self._source.shape.size
             return self._choice(*self._highest([_AS_IT_IS]))
         return self._choice(*self._highest(rule.tiers_for(self._preset.recipe, self._size)))
 
-    def grow(self, cost: Cost) -> Choice | None:
+    def grow(self, cost: Cost) -> Command | None:
         """None unless the time buys a larger or wider network than that of --init-from, whose cost this is."""
         tiers = [tier for tier in rule.tiers_for(self._preset.recipe, None) if self._is_larger(tier)]
         tier, cost = self._highest([_AS_IT_IS, *tiers], cost)
         return None if tier is _AS_IT_IS else self._choice(tier, cost)
 
-    def _choice(self, tier: Tier, cost: Cost) -> Choice:
-        flags = self._flags(tier, cost.batch)
+    def _choice(self, tier: Tier, cost: Cost) -> Command:
         reals = self._count * (2 if self._config.data.mirror else 1)
         if self._is_prints:
-            cost = dataclasses.replace(cost, start=cost.start + rule.CODE_SECONDS * min(reals, rule.MOST_CODED))
+            cost = replace(cost, start=cost.start + rule.CODE_SECONDS * min(reals, rule.MOST_CODED))
         plan, metrics = self._plan(tier, cost.batch), self._request.execution.get("metrics")
-        length = Length(self._command, self._clock, plan, cost, metrics, reals)
+        length = Length(self._command, plan, cost, metrics, reals)
         length.steps("Give more time, or lower --resolution, the width or the counts in --metrics.")
-
-        data = self.pictures.at(cost.size)
-        data.announce()
-        steps = length.steps("The pictures are converted now, so the same command has more time left.")
-        flags = length.fill_in(flags | {"data": data.path}, steps)
-        return Choice(flags, [*data.summary, *length.summary(steps)], conversion=data.conversion)
+        command = with_data(self._at(tier, cost.batch), self.found, cost.size)
+        return length.fill_in(command, "The pictures are converted now, so the same command has more time left.")
 
     def _highest(self, tiers: list[Tier], first_cost: Cost | None = None) -> tuple[Tier, Cost]:
         """The highest tier that the time affords. With `first_cost`, the first tier is not timed."""
@@ -121,7 +109,7 @@ class Planner:
                 batch = min(batch, rule.BATCH)
                 if self._is_prints:
                     batch = max(batch, rule.PRINTS_GROUP * self._request.execution.get("gpus", 1))
-            while (cost := trial.run_cost(self._plan(tier, batch), seconds, self._scratch, limit)) is None:
+            while (cost := trial.run_cost(self._plan(tier, batch), seconds, self._command.scratch, limit)) is None:
                 batch = batch // 2 - (batch // 2 % rule.PRINTS_GROUP if self._is_prints else 0)
                 if batch < rule.SMALLEST_BATCH or not self._is_open("batch"):
                     break
@@ -149,8 +137,8 @@ class Planner:
     def _size_at(self, tier: Tier) -> Size:
         if self._size:
             return self._size
-        size = rule.size_for(tier.side, self.pictures.found.sizes)
-        return size if self._source is None else rule.doubled_within(_size_of(self._source), min(size))
+        size = rule.size_for(tier.side, self.found.sizes)
+        return size if self._source is None else rule.doubled_within(self._source.shape.size, min(size))
 
     def _widths(self, tier: Tier) -> dict[str, tuple[int, int]]:
         """For each of the tier's flags and keys that the user has left open: its value, and that of --init-from."""
@@ -160,37 +148,37 @@ class Planner:
 
     def _is_larger(self, tier: Tier) -> bool:
         assert self._source is not None
-        return self._size_at(tier) != _size_of(self._source) or any(
+        return self._size_at(tier) != self._source.shape.size or any(
             new > old for new, old in self._widths(tier).values()
         )
 
-    def _flags(self, tier: Tier, batch: int) -> Options:
+    def _at(self, tier: Tier, batch: int) -> Command:
         widths = {name: new for name, (new, old) in self._widths(tier).items() if new > old}
-        flags = {name: widths.pop(name) for name in SETTING_FLAGS if name in widths} | {"batch": batch}
-        flags = self._command.plain | {name: value for name, value in flags.items() if self._is_open(name)}
-        return flags | {"set": widths | self._request.overrides} if widths else flags
+        flags = {name: widths.pop(name) for name in SETTING_FLAGS if name in widths}
+        flags |= {"batch": batch} if self._is_open("batch") else {}
+        return self._command.with_flags(**flags, set=widths | self._request.overrides or None)
 
     def _plan(self, tier: Tier, batch: int) -> Plan:
         """Of the run on made-up pictures, which also finds what is wrong with the user's flags."""
-        size, found = self._size_at(tier), self.pictures.found
-        data = self._scratch / f"noise-{size[0]}x{size[1]}.zip"
+        size = self._size_at(tier)
+        data = self._command.scratch / f"noise-{size[0]}x{size[1]}.zip"
         if not data.exists():
-            write_noise_pictures(data, *size, found.channels, found.labels)
-        request = make_request(self._flags(tier, batch) | trial.LEFT_OUT | {"data": data, "metrics": (), "patience": 0})
+            write_noise_pictures(data, *size, self.found.channels, self.found.labels)
+        request = self._at(tier, batch).with_flags(**trial.LEFT_OUT, data=data, metrics=(), patience=0).request
         overrides = request.overrides | {"data.subset": None}
         if getattr(getattr(self._config, "augment", None), "mode", None) == "ada":
             overrides |= {"augment.start_p": 0.3}  # left to itself, a new run's p would stay near 0
         if "discriminator.warmup_steps" in self._keys:  # they leave G out, and would make a step look cheap
             overrides |= {"discriminator.warmup_steps": 0}
         with silenced():
-            plan = make_plan(dataclasses.replace(request, overrides=overrides))
+            plan = make_plan(replace(request, overrides=overrides))
         check_timeable(plan)
         return plan
 
 
 def grown_size(model: SavedModel, asked: Size) -> Size:
     """The size that --resolution means for a trained network. A single number is the shorter side."""
-    own = _size_of(model)
+    own = model.shape.size
     size = rule.doubled_within(own, min(asked)) if can_grow(base_name(model.recipe)) else own
     if asked not in (size, (min(size), min(size))):
         doubled = f", or double it, as in --resolution={2 * own[0]}x{2 * own[1]}" * can_grow(base_name(model.recipe))
@@ -198,7 +186,3 @@ def grown_size(model: SavedModel, asked: Size) -> Size:
             f"A trained network takes the size from the file, which has {model.shape}. Leave --resolution out{doubled}."
         )
     return size
-
-
-def _size_of(model: SavedModel) -> Size:
-    return model.shape.width, model.shape.height

@@ -8,6 +8,7 @@ import contextlib
 import dataclasses
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,9 +23,6 @@ from training.engine.snapshot import RunState, read_snapshot
 from training.inference.load import is_safetensors
 from training.recipes.registry import recipe_class
 from training.runs.timed.command import Command, as_text
-from training.runs.timed.pictures import is_converted
-
-History = Sequence[Settings]
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,10 @@ class SavedRun:
 
     @property
     def asked(self) -> Settings:
-        return all_asked(self.state.record.history)
+        """Whatever any `--time` of this run or its parents was given, the latest value of each."""
+        parts = [event.get(kind, {}) for event in self.state.record.history for kind in ("earlier", "time", "source")]
+        given = [(name, value) for part in parts for name, value in part.items() if value is not None]
+        return {name: value for name, value in given if name != "data" or not is_converted(value)}  # that is no source
 
     def settings_of(self, command: Command) -> Settings:
         """Those that the command gives."""
@@ -68,7 +69,7 @@ def asked_for(command: Command) -> Settings:
     settings = {name: as_text(value) for name, value in (request.flags | request.overrides).items()}
     asked = {
         "data": request.data and os.path.realpath(user_path(request.data)),
-        "seconds": command.clock and command.clock.seconds,
+        "seconds": command.clock.seconds or None,
         "resolution": command.size,
         "cfg": request.cfg,
         "desc": request.desc,
@@ -97,14 +98,12 @@ def _number(value: Any) -> Any:
     return value
 
 
-def all_asked(history: History) -> Settings:
-    """Whatever any `--time` of this run or its parents was given, the latest value of each."""
-    parts = [event.get(kind, {}) for event in history for kind in ("earlier", "time", "source")]
-    given = [(name, value) for part in parts for name, value in part.items() if value is not None]
-    return {name: value for name, value in given if name != "data" or not is_converted(value)}  # that is no source
+def is_converted(path: str | Path) -> bool:
+    """Whether this is the name of a set that `--time` made."""
+    return re.search(r"-\d+x\d+-[0-9a-f]{10}\.zip$", str(path)) is not None
 
 
-def last_timed(history: History) -> Settings:
+def last_timed(history: Sequence[Settings]) -> Settings:
     return next((event for event in reversed(history) if "time" in event), {})
 
 
