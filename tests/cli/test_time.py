@@ -98,6 +98,11 @@ def test_scores_are_a_plain_flag_and_shorten_the_run(machine, tiny_zip, monkeypa
     assert planned_flags({"data": tiny_zip, "time": "1h", "metrics": "fd10k"})["kimg"] == 259 * 32 / 1000
 
 
+def test_patience_is_refused_where_nothing_is_scored(machine, tiny_zip, tmp_path):
+    with pytest.raises(SteadyGANError, match="--patience needs a metric"):
+        steadygan.train(tiny_zip, time="1m", patience=2, outdir=tmp_path, resume="latest", accept_data=True, **SMALL)
+
+
 def test_a_dry_run_writes_nothing(machine, photos, tmp_path):
     result = cli("train", f"--data={photos}", "--time=1m", f"--outdir={tmp_path / 'runs'}", "--dry-run")
     assert result.exit_code == 0
@@ -123,6 +128,7 @@ def test_a_dry_run_writes_nothing(machine, photos, tmp_path):
         ("--cfg=pggan", "Give --kimg"),
         ("--cfg=ddpm", "Give --kimg"),
         ("--val-data=other.zip", "--val-data"),
+        ("--accept-data", "no effect on a new run"),
     ],
 )
 def test_a_mistake_gets_one_message_before_anything_is_written(machine, photos, tmp_path, flags, message):

@@ -224,6 +224,9 @@ class TestGrowing:
         assert second_day(cbase=64) == (64, 64, True)
         assert second_day(resolution=16, cbase=64) == (16, 64, False)
 
+    def test_settings_that_the_second_day_turns_off_are_not_carried_over(self, machine, trained):
+        assert "Growing" in train(f"--resume={trained()}", "--time=1m", "--resolution=32", "--aug=noaug", "-n")
+
     def test_a_wider_network_can_be_asked_for(self, run):
         grown = steadygan.train(resume=run, time="10s", cmax=12, cbase=64)
         assert tensors_of(grown)["G.synthesis.b4.const"].shape == (12, 4, 4)

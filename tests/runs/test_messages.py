@@ -4,11 +4,13 @@ import shutil
 
 import pytest
 
+from dnnlib.errors import SteadyGANError
 from tests.recipes.cases import all_cases
 from tests.runs.test_changed_data import GAN, pictures, plan, refusal
 from tests.support import as_flags, cli, largest_difference, run, tiny_options
 from training.engine.folder import snapshots_in
 from training.runs import plan as planning
+from training.runs.hardware import settle_execution
 from training.runs.summary import exactness
 
 CASES = {case.cfg: case for case in reversed(all_cases())}
@@ -75,7 +77,7 @@ def test_a_private_run_keeps_the_datas_notes_out_of_its_folder(remarkable, tmp_p
     [
         ("--set=augment.p=0.5", "--p=0.5 --aug=fixed", "--p"),
         ("--aug=fixed --set=augment.speed_kimg=5", "--aug=ada --set=augment.speed_kimg=5", "augment.speed_kimg"),
-        ("--aug=noaug --augpipe=bg", "--aug=fixed --augpipe=bg", "--augpipe"),
+        ("--aug=noaug --set=augment.pipe=bg", "--aug=fixed --augpipe=bg", "--augpipe"),
         ("--gamma=0 --set=loss.r1_interval=2", "--gamma=1 --set=loss.r1_interval=2", "loss.r1_interval"),
         ("--set=loss.pl_weight=0 --set=loss.pl_rate=1", "--set=loss.pl_rate=1", "loss.pl_rate"),
         ("--cfg=dcgan --set=ema.ramp=1", "--cfg=dcgan --set=ema.ramp=1 --set=ema.half_life_kimg=1", "ema.ramp"),
@@ -86,16 +88,29 @@ def test_a_private_run_keeps_the_datas_notes_out_of_its_folder(remarkable, tmp_p
         ),
         ("--cfg=pggan --batch=8 --set=growth.batches=4", "--cfg=pggan --batch=0 --set=growth.batches=4", "batches"),
         ("--set=privacy.clip_norm=2", "", "privacy.clip_norm"),
-        ("--gamma=1 --set=loss.gamma=2", "--cmax=4 --set=generator.cmax=8", "--gamma"),
         ("--cfg=dcgan --kernels=fused", "--kernels=fused", "--kernels=fused"),
-        ("--allow-tf32=1", "--allow-tf32=0", "--allow-tf32"),
+        ("--accept-plugin", "", "--accept-plugin"),
         ("--accept-data", "--accept-data --resume=latest", "--accept-data"),
     ],
 )
-def test_a_flag_without_effect_is_named(idle, remedied, name, tiny_zip, tmp_path):
+def test_a_flag_without_effect_is_refused(idle, remedied, name, tiny_zip, tmp_path):
     flags = {"data": tiny_zip, "outdir": tmp_path, "device": "cpu"}
-    assert said(flags, "-n", *idle.split()).count(f"{name} has no effect") == 1
+    refused = cli("train", *as_flags(flags), *idle.split())
+    assert (refused.exit_code, f"{name} has no effect" in refused.output, list(tmp_path.iterdir())) == (1, True, [])
     assert "has no effect" not in said(flags, "-n", *remedied.split())
+
+
+def test_what_scripts_for_other_trainers_and_machines_give_only_gets_a_warning(tiny_zip, tmp_path):
+    flags = "--aug=noaug --p=0.5 --target=0.5 --augpipe=bg --allow-tf32=1 --nobench=1 --gamma=1 --set=loss.gamma=2"
+    output = said({"data": tiny_zip, "outdir": tmp_path, "device": "cpu"}, "-n", *flags.split())
+    names = ("--p", "--target", "--augpipe", "--allow-tf32", "--nobench", "--gamma")
+    assert [output.count(f"Warning: {name} has no effect") for name in names] == [1] * 6
+
+
+def test_gpus_must_agree_with_torchrun():
+    assert settle_execution({"gpus": 2, "device": "cpu"}, {}, launched=2).gpus == 2
+    with pytest.raises(SteadyGANError, match="started 3 processes, not --gpus=2"):
+        settle_execution({"gpus": 2, "device": "cpu"}, {}, launched=3)
 
 
 @pytest.fixture(scope="module")
@@ -104,9 +119,10 @@ def begun(tiny_zip, tmp_path_factory):
 
 
 def test_flags_without_effect_on_a_resumed_run(begun, tmp_path):
-    output = said({"resume": begun, "kimg": 1, "outdir": tmp_path, "set": {"augment.start_p": 0.1}}, "-n")
-    assert "--outdir has no effect" in output and "start_p has no effect in a resumed run" in output
-    assert "has no effect" not in said({"resume": begun, "kimg": 1, "outdir": begun.parent}, "-n")
+    assert "--outdir has no effect" in said({"resume": begun, "kimg": 1, "outdir": tmp_path}, "-n")
+    assert "start_p has no effect in a resumed run" in refusal(resume=begun, kimg=1, set={"augment.start_p": 0.1})
+    as_started = {"resume": begun, "kimg": 1, "outdir": begun.parent, "set": {"augment.start_p": 0.5}}
+    assert "has no effect" not in said(as_started, "-n")
 
 
 def test_the_flag_to_leave_out_is_one_that_was_given(begun):

@@ -102,7 +102,7 @@ def test_the_benchmark_closes_its_pictures_and_removes_them(hold, tmp_path, monk
     hold()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(benchmark, "run_processes", lambda *_, **__: "timed")
-    result = cli("benchmark", *as_flags(tiny_options(None, None, resolution="16", batch_gpu=batch_gpu)))
+    result = cli("benchmark", *as_flags(tiny_options(None, None, resolution="16", aug="fixed", batch_gpu=batch_gpu)))
     assert (result.exit_code, list(tmp_path.glob("steadygan-*"))) == (status, [])
 
 

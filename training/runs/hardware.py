@@ -31,7 +31,7 @@ def settle_execution(given: Settings, earlier: Settings, launched: int | None) -
     gpus = launched or execution.gpus
     present = torch.cuda.device_count() if device == "cuda" else 1 if device == "mps" else gpus
     if launched and "gpus" in given and execution.gpus != launched:
-        warn(f"torchrun started {launched} processes, so --gpus={execution.gpus} is ignored.", public=True)
+        raise SteadyGANError(f"torchrun started {launched} processes, not --gpus={execution.gpus}. Leave --gpus out.")
     if not launched and gpus > present:
         if "gpus" in given:
             raise SteadyGANError(f"--gpus={gpus}, but there are {present} on {device}. Use --gpus={present}.")

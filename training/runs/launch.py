@@ -24,6 +24,7 @@ from training.metrics.records import missing_scores, out_of_patience
 from training.recipes.plugins import with_plugin
 from training.runs.callbacks import Callbacks
 from training.runs.hardware import device_type
+from training.runs.idle import refuse_idle_flags
 from training.runs.outcome import has_ended, how_to_train_on
 from training.runs.plan import Plan, check_limits, check_split, open_data, open_held_out, options_of, training_set
 from training.runs.privacy import with_budget
@@ -77,6 +78,7 @@ def make_plan(request: Request, launched: int | None = None) -> Plan:
         raise SteadyGANError(
             f"--patience needs a metric that ranks snapshots. Add --metrics={DEFAULT_RANKING}, or give --patience=0."
         )
+    refuse_idle_flags(plan)
     return plan
 
 

@@ -1,9 +1,8 @@
-"""What a run says before it starts: its facts, guesses about the data, and flags without effect."""
+"""What a run says before it starts: its facts, guesses about the data, and caveats."""
 
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from dnnlib.accumulation import rounds_of, share_of
 from dnnlib.log import warn
@@ -11,10 +10,7 @@ from dnnlib.settings import Settings
 from dnnlib.shell import shell_line
 from training.engine.recipe import Recipe
 from training.report.page import REPORT_FILE
-from training.runs.hardware import device_type
-from training.runs.options import SETTING_FLAGS
 from training.runs.plan import Plan
-from training.runs.request import flag_name, setting_name
 
 
 def overview(plan: Plan, recipe: Recipe, folder: Path, device: str, round_size: int | None) -> list[str]:
@@ -84,37 +80,12 @@ def resume_command(folder: Path) -> str:
     return shell_line(["steadygan", "train", f"--resume={folder.absolute()}"])
 
 
-class _Switch(NamedTuple):
-    """A setting that, at certain values, leaves others without effect."""
-
-    key: str
-    off: tuple[Any, ...]
-    remedy: str
-    dependants: tuple[str, ...]
-
-
-_ADA_KEYS = ("augment.target", "augment.start_p", "augment.interval", "augment.speed_kimg")
-_DIFFAUGMENT_KEYS = ("diffaugment.colour", "diffaugment.shift", "diffaugment.cutout")
-_SWITCHES = (
-    _Switch("augment.mode", ("ada", "diffaugment", "noaug"), "--aug=fixed", ("augment.p",)),
-    _Switch("augment.mode", ("fixed", "scheduled", "diffaugment", "noaug"), "--aug=ada", _ADA_KEYS),
-    _Switch("augment.mode", ("diffaugment", "noaug"), "--aug=ada or --aug=fixed", ("augment.pipe",)),
-    _Switch("augment.mode", ("ada", "fixed", "scheduled", "noaug"), "--aug=diffaugment", _DIFFAUGMENT_KEYS),
-    _Switch("critic.backbone", (None,), "a critic.backbone", ("critic.backbone_weights",)),
-    _Switch("loss.gamma", (0,), "a --gamma above 0", ("loss.r1_interval",)),
-    _Switch("loss.pl_weight", (0,), "a loss.pl_weight above 0", ("loss.pl_interval", "loss.pl_rate")),
-    _Switch("ema.half_life_kimg", (0,), "an ema.half_life_kimg above 0", ("ema.ramp",)),
-    _Switch("schedule.decay_share", (0,), "a schedule.decay_share above 0", ("schedule.end_kimg",)),
-    _Switch("pace.accuracy", (0,), "a pace.accuracy above 0", ("pace.patience",)),
-)
-
-
 def warn_of(plan: Plan, recipe: Recipe) -> None:
     # The data's notes may name or count pictures, and even whether there are any may have to stay out of the log.
     if plan.policy.allows("notes on the data") or plan.request.dry_run:
         for text in _of_the_data(plan, recipe):
             warn(text)
-    for text in (*recipe.caveats(), *_idle_settings(plan, recipe), *_idle_flags(plan, recipe)):
+    for text in recipe.caveats():
         warn(text, public=True)
 
 
@@ -127,41 +98,4 @@ def _of_the_data(plan: Plan, recipe: Recipe) -> list[str]:
     has_chosen = plan.config.data.cond or "data.cond" in plan.request.settings(recipe.config_class)
     if dataset.has_labels and could_choose and not has_chosen:
         texts.append(f"{dataset.path} has labels, and this run does not use them. --cond=1 does; --cond=0 says no.")
-    return texts
-
-
-def _idle_settings(plan: Plan, recipe: Recipe) -> list[str]:
-    given = plan.request.settings(recipe.config_class)
-    reasons: dict[str, str] = {}
-    for switch in _SWITCHES:
-        if switch.key in plan.settings and plan.settings[switch.key] in switch.off:
-            reason = f"with {setting_name(switch.key)}={plan.settings[switch.key]}; it needs {switch.remedy}"
-            reasons |= dict.fromkeys(switch.dependants, reason)
-    reasons |= plan.policy.idle_settings()
-    if plan.earlier:
-        reasons["augment.start_p"] = "in a resumed run, whose p is in its snapshot"
-    if plan.settings.get("norm.group", 1) > 1 and all(phase.group == 1 for phase in recipe.every_phase()):
-        reasons["norm.group"] = "in networks without batch norm"
-    if plan.config.training.batch:
-        reasons["growth.batches"] = "with a --batch for all stages; it needs --batch=0"
-    return [f"{setting_name(key)} has no effect {reasons[key]}." for key in given if key in reasons]
-
-
-def _idle_flags(plan: Plan, recipe: Recipe) -> list[str]:
-    request, texts = plan.request, []
-    for flag in request.flags:
-        keys = [key for key in SETTING_FLAGS[flag] if key in plan.settings]
-        if all(key in request.overrides for key in keys):
-            texts.append(f"{flag_name(flag)} has no effect, since --set gives {' and '.join(keys)} too.")
-    if request.accept_data and request.resume is None:
-        texts.append("--accept-data has no effect on a new run.")
-    if request.accept_plugin and (request.resume is None or "+" not in plan.recipe):
-        texts.append("--accept-plugin has no effect, since no run with a plug-in is resumed.")
-    if request.outdir and plan.folder and request.outdir.resolve() != plan.folder.absolute().parent.resolve():
-        texts.append("--outdir has no effect, since the run continues in its own folder.")
-    if request.execution.get("kernels") == "fused" and not recipe.has_fused_ops:
-        texts.append("--kernels=fused has no effect: these networks have no fused kernels.")
-    for name in ("allow_tf32", "nobench"):
-        if name in request.execution and getattr(plan.execution, name) and device_type(plan.execution) != "cuda":
-            texts.append(f"{flag_name(name)} has no effect without CUDA.")
     return texts

@@ -43,7 +43,8 @@ def choose(command: Command) -> Command:
             return _as_planned(command.noting(note), run)
         if request.resume:
             command = command.noting(f"No saved run in {command.outdir} matches, so a new one starts.")
-        command = plan_for_time(command.with_flags(resume=None))
+            command = command.with_flags(resume=None, accept_data=None, accept_plugin=None)
+        command = plan_for_time(command)
         return replace(command, unsaved=next(iter(made), None)).recorded({"time": asked})
 
     place = locate(request.resume)

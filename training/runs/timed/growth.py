@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.settings import Settings, tagged
+from dnnlib.settings import Settings, as_settings, tagged
 from training.data.geometry import Size
 from training.engine.execution import Execution
 from training.recipes.registry import recipe_class
+from training.runs.idle import idle_settings
 from training.runs.options import SETTING_FLAGS
-from training.runs.preset import load_preset, resolve
+from training.runs.preset import load_preset, resolve, stated_config
 from training.runs.timed.command import Command
 from training.runs.timed.record import SavedRun
 from training.runs.transfer import WIDTHS, can_grow, preset_for
@@ -41,7 +42,8 @@ def new_run(command: Command, run: SavedRun, size: Size | None) -> Command:
     flags["cfg"] = command.plain.get("cfg") or command.plain.get("plugin") or preset_for(run.model, record.preset)
     flags |= {"data": str(command.found.path), "outdir": command.outdir, "init_from": str(run.snapshot)}
     own, given = _own_settings(run, command.with_flags(**flags).request.cfg or ""), run.settings_of(command)
-    flags["set"] = {key: value for key, value in own.items() if key not in given} | command.request.overrides
+    idle = idle_settings(as_settings(stated_config(run.model.recipe, run.model.settings | given)))
+    flags["set"] = {key: value for key, value in own.items() if key not in given | idle} | command.request.overrides
     summary = [f"Growing:  a new run starts from {run.snapshot}, which stays as it is"]
     return replace(command, size=size, summary=summary, conversion=None, warnings=()).with_flags(**flags)
 
