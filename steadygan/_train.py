@@ -33,10 +33,11 @@ def train(data: Any = None, *, callbacks: Sequence[Any] | None = None, **options
     objects = {name: options.pop(name) for name in _DATA_OPTIONS if _holds_pictures(options.get(name))}
     with log.holding(), contextlib.ExitStack() as stack:
         if objects:
+            label_names = options.pop("label_names", None)
             request = Command.of(options).request
             request.policy.require("arrays")
             folder = stack.enter_context(scratch_folder()) if request.dry_run else request.outdir or DEFAULT_OUTDIR
-            options |= {name: saved_dataset(each, folder) for name, each in objects.items()}
+            options |= {name: saved_dataset(each, folder, label_names) for name, each in objects.items()}
         ending = timed.train(options, () if callbacks is None else callbacks, started)
     if ending.signal:
         raise KeyboardInterrupt if ending.signal == signal.SIGINT else SystemExit(128 + ending.signal)

@@ -21,6 +21,7 @@ from tests.data.pictures import (
 )
 from training.data.convert import tool as convert_module
 from training.data.convert.threads import map_in_order
+from training.data.dataset import open_dataset
 from training.data.formats import MAX_FILE_BYTES
 from training.data.shape import DataShape
 
@@ -182,14 +183,16 @@ def test_labels_from_the_source_a_file_or_nowhere(folder, tmp_path):
     manifest = {"labels": [["a.png", "x"], ["b.png", "X"], ["c.png", "y"]]}
     source = folder({f"{name}.png": noise(0) for name in "abc"} | {"dataset.json": json.dumps(manifest)})
     write_folder(tmp_path, {"l.csv": "c.png;0\nb.png;1\na.png;3\ngone.png;1", "l.json": json.dumps(manifest)})
-    report, dataset = run(source)
-    assert dataset.labels.tolist() == [1, 0, 2] and "'X' and 'x' look alike" in told(report)
-    assert run(source, labels=tmp_path / "l.json")[1].shape.class_names == ("X", "x", "y")
+    for read in (run, open_dataset):
+        with pytest.raises(SteadyGANError, match=r"(?s)look alike.*'X' and 'x'"):
+            read(source)
+    assert run(source, label_names="exact")[1].labels.tolist() == [1, 0, 2]  # and the converted set opens as it is
+    assert run(source, labels=tmp_path / "l.json", label_names="loose")[1].shape.class_names == ("x", "y")
     report, dataset = run(source, labels=tmp_path / "l.csv")
     assert dataset.labels.tolist() == [3, 1, 0]
     assert "gone.png" in told(report) and "1 class has no pictures" in told(report)
     assert run(source, labels="none")[1].labels is None
     folder({"d.png": noise(1)})
-    assert len(run(source, max_images=3)[1]) == 3
+    assert len(run(source, max_images=3, label_names="exact")[1]) == 3
     with pytest.raises(SteadyGANError, match=r"(?s)no label for 1 of 4.*d\.png"):
         run(source)

@@ -17,11 +17,12 @@ LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, column=None, name="labels.txt", pictures=PICTURES, count=None):
+    def read(content, column=None, name="labels.txt", pictures=PICTURES, count=None, label_names=None):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         source = SimpleNamespace(names=pictures, wrapper="")
         with collected_warnings() as said:
             labels = read_label_file(tmp_path / name, column, source, range(count or len(pictures)))
+        labels = labels.settled(label_names)
         return SimpleNamespace(values=labels.values.tolist(), names=labels.class_names, said="\n".join(said))
 
     return read
@@ -128,17 +129,21 @@ def test_minus_one_and_one_are_two_classes_and_nothing_else_is_negative(read):
         ([0, 1, "about 1", 2], "mixes numbers and words", ["2.png"]),
         (["cat", 3, "dog", "cat"], "mixes numbers and words", ["1.png"]),
         (["cat", "dog", "cat", "NULL"], "may stand for a blank", ["3.png"]),
-        (["[0.5, 1]", "cat", "cat", "cat"], "lists that are taken as class names", ["0.png"]),
+        (["[0.5, 1]", "cat", "cat", "cat"], "lists written as text", ["0.png"]),
     ],
 )
-def test_an_odd_label_gets_a_warning_that_names_its_row(read, labels, doubt, rows):
-    said = read(labelled(labels)).said
-    assert doubt in said and [name for name in PICTURES if name in said] == rows
+def test_an_odd_label_is_refused_by_its_row_until_a_flag_accepts_it(read, labels, doubt, rows):
+    with pytest.raises(SteadyGANError, match=f"(?s){doubt}.*--label-names=exact") as refusal:
+        read(labelled(labels))
+    assert [name for name in PICTURES if name in str(refusal.value)] == rows
+    accepted = read(labelled(labels), label_names="exact")
+    assert [accepted.names[value] for value in accepted.values] == list(map(str, labels))
 
 
-def test_captions_get_a_warning_and_plain_labels_none(read):
+def test_captions_are_refused_and_plain_labels_get_no_word(read):
     pictures = [f"{index}.png" for index in range(12)]
-    assert "captions" in read(labelled(f"a photo of {name}" for name in pictures), pictures=pictures).said
+    with pytest.raises(SteadyGANError, match="captions"):
+        read(labelled(f"a photo of {name}" for name in pictures), pictures=pictures)
     assert read(labelled(range(12)), pictures=pictures).said == read(labelled(["cat", "none"] * 2)).said == ""
 
 

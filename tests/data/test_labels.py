@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dnnlib.errors import SteadyGANError
-from training.data.convert.report import lookalike_names
 from training.data.convert.sources import labels_from_folders
 from training.data.label_tables import label_text, parse_table
 from training.data.labels import PictureFinder, assign_labels
@@ -157,8 +156,15 @@ def test_folders_are_numbered_in_natural_order():
         labels_from_folders(["a/x.png", "loose.png"], "")
 
 
-def test_lookalike_names():
-    assert lookalike_names(["cat", "CAT", "cat.", "ｃａｔ", "cats"]) == [["cat", "CAT", "cat.", "ｃａｔ"]]
+def test_names_that_look_alike_are_refused_kept_or_joined_under_the_commonest():
+    folders = ["CAT", "cat", "cats", "cat.", "ｃａｔ", "cat", "sea lion", "sea_lion", "sea lion"]
+    labels = labels_from_folders([f"{folder}/{n}.png" for n, folder in enumerate(folders)], "")
+    with pytest.raises(
+        SteadyGANError, match=r"(?s)'CAT' and 'cat' and 'cat\.' and 'ｃａｔ'.*'sea_lion'.*--label-names"
+    ):
+        labels.settled(None)
+    assert spelled_out(labels.settled("exact")) == folders
+    assert spelled_out(labels.settled("loose")) == ["cat", "cat", "cats", "cat", "cat", "cat", *["sea lion"] * 3]
 
 
 words = st.text("abÉé猫 ,;|\"'", min_size=1, max_size=6).map(lambda text: " ".join(f"x{text}x".split()))

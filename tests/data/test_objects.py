@@ -9,11 +9,13 @@ import torch
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset, IterableDataset, Subset, TensorDataset
 
+import steadygan
 from dnnlib import log
 from dnnlib.errors import SteadyGANError
 from tests.data.pictures import all_pixels, encoded, noise, orientation_tag, run, tree
 from training.data.convert.objects import saved_dataset
 from training.data.dataset import open_dataset
+from training.engine.folder import read_options
 
 PIXELS = np.stack([noise(seed, 32, 16) for seed in range(5)])
 TENSOR = torch.from_numpy(PIXELS).permute(0, 3, 1, 2)
@@ -184,3 +186,11 @@ def test_an_unreadable_item_is_named(save):
     cut = Image.open(io.BytesIO(encoded(PIXELS[0])[:500]))
     with pytest.raises(SteadyGANError, match=r"Cannot read item 1 of the data.*truncated"):
         save([IMAGES[0], cut])
+
+
+def test_labels_that_look_alike_need_a_choice_in_python_too(tmp_path):
+    options = {"data": (np.zeros((3, 8, 8), np.uint8), ["a", "A", "b"]), "cond": True, "cmax": 4, "kimg": 0.001}
+    with pytest.raises(SteadyGANError, match="look alike"):
+        steadygan.train(**options, outdir=tmp_path)
+    folder = steadygan.train(**options, outdir=tmp_path, label_names="exact", cfg="dcgan", batch=2, device="cpu")
+    assert read_options(folder)["shape"]["class_names"] == ["A", "a", "b"]

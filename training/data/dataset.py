@@ -44,6 +44,7 @@ class Dataset(PictureSet):
         manifest = read_manifest(listing)
         headers, checksums = _scan(listing, converted=manifest.channels is not None)
         labels = bundled_labels(listing, manifest, range(len(headers)), None) if with_labels else None
+        labels = labels and labels.settled(None)
         channels = manifest.channels or channels_needed(list(set(headers)), WHITE)
         shape = DataShape(*headers[0][:2], channels, *((labels.dim, labels.class_names) if labels else ()))
         self.has_labels = labels is not None if with_labels else bool(manifest.entries) or offers_labels(listing)

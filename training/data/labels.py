@@ -4,8 +4,9 @@ import functools
 import math
 import re
 import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +42,7 @@ _AMBIGUOUS = -1
 class Labels:
     values: np.ndarray  # int64 [N], or float32 [N, D]
     class_names: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()  # about names that may be mistakes; `settled` refuses or accepts them
 
     @property
     def dim(self) -> int:
@@ -49,7 +51,21 @@ class Labels:
         return len(self.class_names) or int(self.values.max()) + 1
 
     def select(self, indices: Sequence[int]) -> "Labels":
-        return Labels(self.values[list(indices)], self.class_names)
+        return replace(self, values=self.values[list(indices)])
+
+    def settled(self, label_names: str | None) -> "Labels":
+        """`label_names` is that flag's value. Only the user knows whether `a` and `A` are one class or two."""
+        if self.doubts and label_names is None:
+            raise SteadyGANError(
+                "\n".join(self.doubts) + "\nCorrect them, or convert the pictures with --label-names=exact, which "
+                "makes a class of each name as it is written. --label-names=loose also joins names that look alike."
+            )
+        if label_names != "loose" or not self.class_names:
+            return self
+        names = [self.class_names[number] for number in self.values]
+        commonest = {_look(name): name for name, _ in reversed(Counter(names).most_common())}
+        is_split = len(set(map(_look, self.class_names))) < len(self.class_names)
+        return _numbered([commonest[_look(name)] for name in names]) if is_split else self
 
 
 def _parse_label(picture: str, value: Any, origin: str) -> Label | None:
@@ -88,8 +104,8 @@ def tidy_name(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", _INVISIBLE.sub("", text)).split())
 
 
-def _warn_of_odd_names(pictures: Sequence[str], found: Sequence[Label], origin: str) -> None:
-    """For labels that became class names, and were perhaps meant as something else."""
+def _odd_labels(pictures: Sequence[str], found: Sequence[Label], origin: str) -> Iterator[str]:
+    """Of labels that become class names, and were perhaps meant as something else."""
     distinct = set(found)
     numbers = {label for label in distinct if not isinstance(label, str) or _NUMBER.fullmatch(label)}
     words = distinct - numbers
@@ -98,24 +114,34 @@ def _warn_of_odd_names(pictures: Sequence[str], found: Sequence[Label], origin: 
         return [f"{name}: {label!r:.60}" for name, label in zip(pictures, found, strict=True) if label in labels]
 
     if numbers and words:
-        odd = min(rows(words), rows(numbers), key=len)
-        warn(
-            f"{origin} mixes numbers and words, so every label is taken as a name, and the classes are numbered "
-            f"anew. If these labels are mistakes, correct them:{listed(odd, 5)}"
-        )
+        yield f"{origin} mixes numbers and words:{listed(min(rows(words), rows(numbers), key=len), 5)}"
     if blanks := rows({word for word in words if str(word).lower() in _BLANK_AMONG_NAMES}):
-        warn(f"{origin} has labels that may stand for a blank, and are taken as a class:{listed(blanks, 5)}")
+        yield f"{origin} has labels that may stand for a blank:{listed(blanks, 5)}"
     if lists := rows({word for word in words if _LIST.fullmatch(str(word))}):
-        warn(f"{origin} has lists that are taken as class names; vectors need JSON lists:{listed(lists, 3)}")
+        yield f"{origin} has lists written as text. A vector is a JSON list, or several columns:{listed(lists, 3)}"
     elif len(distinct) == len(found) >= _MANY_CLASSES:
-        warn(f"{origin} gives each picture a class of its own. Are these captions?{listed(rows(words), 3)}")
+        yield f"{origin} gives each picture a class of its own, as captions would:{listed(rows(words), 3)}"
 
 
-def number_classes(names: Sequence[str]) -> Labels:
-    """Classes are numbered in the order of their names, with `9` before `10`, and case aside."""
+def _look(name: str) -> str:
+    """The same for names that differ only in case, width, spacing or punctuation."""
+    return re.sub(r"[\s_.,-]", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def _numbered(names: Sequence[str]) -> Labels:
     classes = sorted(set(names), key=natural_order)
     numbers = {name: number for number, name in enumerate(classes)}
     return Labels(np.array([numbers[name] for name in names], np.int64), tuple(classes))
+
+
+def number_classes(names: Sequence[str], origin: str, doubts: Iterable[str] = ()) -> Labels:
+    """Classes are numbered in the order of their names, with `9` before `10`, and case aside."""
+    labels, by_look = _numbered(names), defaultdict(list)
+    for name in labels.class_names:
+        by_look[_look(name)].append(repr(name))
+    if alike := [" and ".join(group) for group in by_look.values() if len(group) > 1]:
+        doubts = [*doubts, f"{origin} has names that look alike:{listed(alike, 10)}"]
+    return replace(labels, doubts=tuple(doubts))
 
 
 def encode_labels(
@@ -154,8 +180,7 @@ def encode_labels(
         refuse(distinct - numbers.keys(), f"it names {counted(len(class_names), 'class', 'classes')} only")
         return Labels(np.array([numbers[label] for label in labels], np.int64), tuple(class_names))
     if not all(_NUMBER.fullmatch(text) or text.lower() in _BLANK_AMONG_NUMBERS for text in texts):
-        _warn_of_odd_names(pictures, labels, origin)
-        return number_classes([str(label) for label in labels])
+        return number_classes([str(label) for label in labels], origin, _odd_labels(pictures, labels, origin))
     refuse(set(texts), "class numbers must be whole, and written without separators")
     refuse(
         {label for label in distinct if isinstance(label, int) and not 0 <= label < MAX_CLASSES},

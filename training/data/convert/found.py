@@ -14,7 +14,7 @@ from dnnlib.options import declared, from_flags
 from training.data.archives import stamp_of
 from training.data.containers import Folder
 from training.data.convert.options import ConvertOptions, PictureOptions
-from training.data.convert.sources import PictureFiles, labels_from_folders
+from training.data.convert.sources import PictureFiles
 from training.data.convert.survey import Survey, open_source
 from training.data.dataset import Dataset, open_dataset
 from training.data.geometry import Size
@@ -77,7 +77,8 @@ def survey(data: str | Path, flags: Mapping[str, Any], scratch: Path, cond: bool
                     f"--cond needs labels, and {path} has none. Put each class in a folder of its own, "
                     "or give --labels=FILE."
                 )
-            labels, options = labels_from_folders(names, source.wrapper), dataclasses.replace(options, labels="folders")
+            options = found.options = dataclasses.replace(options, labels="folders")
+            labels = found.read_labels(list(found.headers))
 
     def size_of(index: int) -> Size:
         width, height = found.headers[index][:2]

@@ -16,6 +16,7 @@ from torch.utils.data import IterableDataset, Subset
 from dnnlib.errors import SteadyGANError, describe_os_error
 from dnnlib.files import PARTIAL_PREFIX, once_released, scratch_folder
 from dnnlib.log import warn
+from dnnlib.options import from_flags
 from training.data.colour import to_srgb
 from training.data.convert.arrays import Arrays, as_pictures
 from training.data.convert.destination import reporting_failure, zip_writer
@@ -31,11 +32,12 @@ _PICTURE_KEYS = ("image", "img", "picture", "pixel_values")
 _ENOUGH_TO_JUDGE_RANGE = 256  # pictures; normalised ones are refused without reading the rest
 
 
-def saved_dataset(data: Any, folder: Path) -> Path:
+def saved_dataset(data: Any, folder: Path, label_names: str | None = None) -> Path:
     """Writes `data` as a zip in `folder`, named by its content."""
     with reporting_failure(folder), scratch_folder(folder) as scratch, collected_warnings(show=True):
         built = scratch / "new.zip"
-        conversion = Conversion(ConvertOptions("the data"), _read(data, folder))
+        options = from_flags(ConvertOptions, {"source": "the data", "label_names": label_names})
+        conversion = Conversion(options, _read(data, folder))
         with zip_writer(built) as add:
             conversion.write(add)
         with built.open("rb") as file:

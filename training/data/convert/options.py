@@ -95,6 +95,13 @@ class PictureOptions:
             repeatable=True,
         ),
     ] = None
+    label_names: Annotated[
+        Literal["exact", "loose"] | None,
+        Option(
+            "For labels that may be mistakes. `exact` makes a class of each; `loose` joins `CAT` and `cat`.",
+            default="refuse them",
+        ),
+    ] = None
     max_images: Annotated[int | None, Option("Take only the first so many.", low=1, default="all")] = None
     film_fps: Annotated[
         float | None,

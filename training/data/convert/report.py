@@ -1,7 +1,5 @@
 """What a conversion did, or what a data set holds, in words."""
 
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,8 +42,6 @@ def describe_contents(count: int, shape: DataShape, labels: np.ndarray | None, i
         if 0 in sizes:
             empty = counted(sizes.count(0), "class has", "classes have")
             lines.append(f"          {empty} no pictures; class numbers count from 0")
-        for group in lookalike_names(shape.class_names)[:10]:
-            warn(f"{' and '.join(map(repr, group))} look alike, but are separate classes.")
     if ignored:
         lines.append(f"Ignored:  {counted(ignored.total(), 'other file')}: {tally(ignored)}")
     return lines
@@ -107,12 +103,3 @@ def describe(dataset: Dataset) -> str:
         width, height = nearest_trainable_size(*dataset.shape.size)
         text += f"\nThe trainer cannot take this size. The nearest that it can take is {width}x{height}."
     return text
-
-
-def lookalike_names(class_names: Sequence[str]) -> list[list[str]]:
-    """Names that differ only in case, width or punctuation. They stay apart, since `a` and `A` may be meant."""
-    groups: dict[str, list[str]] = {}
-    for name in class_names:
-        key = re.sub(r"[\s_.,-]", "", unicodedata.normalize("NFKC", name).casefold())
-        groups.setdefault(key, []).append(name)
-    return [group for group in groups.values() if len(group) > 1]

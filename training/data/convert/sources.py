@@ -169,10 +169,10 @@ def labels_from_folders(pictures: Sequence[str], wrapper: str) -> Labels:
     if all(name.count("/") > 1 and _SPLIT.fullmatch(name.partition("/")[0]) for name in inner):
         inner = [name.partition("/")[2] for name in inner]
     if wrapper and not any("/" in name for name in inner):
-        return number_classes([tidy_name(wrapper.split("/")[-2])] * len(pictures))
+        return number_classes([tidy_name(wrapper.split("/")[-2])] * len(pictures), "The source")
     if loose := [name for name, rest in zip(pictures, inner, strict=True) if "/" not in rest]:
         raise SteadyGANError(
             f"--labels=folders finds no class folder for {counted(len(loose), 'picture')}:{listed(loose)}\n"
             "Move each into the folder of its class."
         )
-    return number_classes([tidy_name(name.partition("/")[0]) for name in inner])
+    return number_classes([tidy_name(name.partition("/")[0]) for name in inner], "The source")

@@ -102,6 +102,10 @@ class Survey:
         return channels_needed(list(headers), self.background)
 
     def read_labels(self, indices: Sequence[int]) -> Labels | None:
+        labels = self._labels_as_written(indices)
+        return labels and labels.settled(self.options.label_names)
+
+    def _labels_as_written(self, indices: Sequence[int]) -> Labels | None:
         source, choice, column = self.source, self.options.labels, ",".join(self.options.label_column or ()) or None
         if choice is not None and choice not in ("none", "folders"):
             path = user_path(choice)
