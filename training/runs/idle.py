@@ -4,7 +4,6 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.log import warn
 from dnnlib.settings import Settings
 from training.engine.policy import Policy
-from training.engine.recipe import Recipe
 from training.runs.hardware import device_type
 from training.runs.options import SETTING_FLAGS
 from training.runs.plan import Plan
@@ -47,8 +46,8 @@ def idle_settings(settings: Settings) -> dict[str, str]:
 
 def refuse_idle_flags(plan: Plan) -> None:
     """Only warns of those that a script for NVIDIA's trainer, or for another machine, has reason to give."""
-    request, recipe = plan.request, plan.build_recipe()
-    for key, reason in _idle_among_given(plan, recipe).items():
+    request = plan.request
+    for key, reason in _idle_among_given(plan).items():
         problem = f"{setting_name(key)} has no effect {reason}."
         if key not in request.overrides and any(key in SETTING_FLAGS[flag] for flag in _OF_NVIDIA):
             warn(problem, public=True)
@@ -58,7 +57,7 @@ def refuse_idle_flags(plan: Plan) -> None:
         raise SteadyGANError("--accept-data has no effect on a new run. Leave it out, or give --resume.")
     if request.accept_plugin and (request.resume is None or "+" not in plan.recipe):
         raise SteadyGANError("--accept-plugin has no effect, since no run with a plug-in is resumed. Leave it out.")
-    if request.execution.get("kernels") == "fused" and not recipe.has_fused_ops:
+    if request.execution.get("kernels") == "fused" and not plan.blank.has_fused_ops:
         raise SteadyGANError("--kernels=fused has no effect: these networks have no fused kernels. Leave it out.")
 
     for flag in request.flags:
@@ -72,11 +71,11 @@ def refuse_idle_flags(plan: Plan) -> None:
             warn(f"{flag_name(name)} has no effect without CUDA.", public=True)
 
 
-def _idle_among_given(plan: Plan, recipe: Recipe) -> dict[str, str]:
+def _idle_among_given(plan: Plan) -> dict[str, str]:
     reasons = idle_settings(plan.settings)
     if plan.earlier:
         reasons["augment.start_p"] = "in a resumed run, whose p is in its snapshot"
-    if plan.settings.get("norm.group", 1) > 1 and all(phase.group == 1 for phase in recipe.every_phase()):
+    if plan.settings.get("norm.group", 1) > 1 and all(phase.group == 1 for phase in plan.blank.every_phase()):
         reasons["norm.group"] = "in networks without batch norm"
-    given = plan.request.settings(recipe.config_class)
+    given = plan.request.settings(plan.blank.config_class)
     return {key: reasons[key] for key, value in given.items() if key in reasons and value != DERIVED}

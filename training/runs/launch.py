@@ -180,14 +180,13 @@ def _instead_of_training(plan: Plan, folder: Path) -> list[str]:
 
 
 def _dry_run(plan: Plan, folder: Path) -> list[str]:
-    recipe = plan.build_recipe()
-    warn_of(plan, recipe)
+    warn_of(plan)
     transfer: list[str] = []
     if plan.weights and not plan.earlier:
-        _, transfer = start_values(recipe, plan.data.shape, read_network(plan.weights)[1].model)
+        _, transfer = start_values(plan.blank, plan.data.shape, read_network(plan.weights)[1].model)
     return [
         json.dumps(options_of(plan, folder), indent=2),
-        *overview(plan, recipe, folder, device_type(plan.execution), plan.execution.batch_gpu),
+        *overview(plan, folder, device_type(plan.execution), plan.execution.batch_gpu),
         *plan.notes,
         *transfer,
         "This was a dry run: nothing was written.",

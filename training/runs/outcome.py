@@ -8,7 +8,6 @@ from dnnlib.shell import shell_line
 from training.data.wording import command_line
 from training.engine.folder import Ranking, snapshots_in
 from training.engine.logs import LOG_FILE
-from training.engine.recipe import Recipe
 from training.inference.load import BEST
 from training.networks.interfaces import LatentSampler, Translator
 from training.recipes.base import Generative
@@ -29,7 +28,7 @@ def has_ended(folder: Path, images: int) -> bool:
     return False
 
 
-def closing_lines(plan: Plan, recipe: Recipe, folder: Path) -> list[str]:
+def closing_lines(plan: Plan, folder: Path) -> list[str]:
     best = None
     with contextlib.suppress(OSError):  # the run has warned of it
         best = Ranking(folder).winner()
@@ -38,7 +37,7 @@ def closing_lines(plan: Plan, recipe: Recipe, folder: Path) -> list[str]:
     else:
         choice = f"The run has no scores, so its newest snapshot stands for it: {snapshots_in(folder)[-1].name}."
     network = f"{folder}{BEST}" if best else str(folder)
-    return [choice, *summary_lines(folder), *_uses(plan, recipe, network)]
+    return [choice, *summary_lines(folder), *_uses(plan, network)]
 
 
 def how_to_train_on(plan: Plan, place: Path) -> list[str]:
@@ -53,9 +52,9 @@ def how_to_train_on(plan: Plan, place: Path) -> list[str]:
     return ["To train on, for as long as you choose:", f"  {command}"]
 
 
-def _uses(plan: Plan, recipe: Recipe, network: str) -> list[str]:
-    generators = list(recipe.modules.values())
-    if any(isinstance(each, Translator) for each in generators):
+def _uses(plan: Plan, network: str) -> list[str]:
+    recipe = plan.blank
+    if any(isinstance(each, Translator) for each in recipe.modules.values()):
         uses = {"To turn pictures of your own:": ["translate", "--source=pictures", "--outdir=out"]}
     elif isinstance(recipe, Generative):
         uses = {"To make pictures:": ["generate", "--seeds=0-15", "--outdir=out"]}

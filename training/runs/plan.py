@@ -65,9 +65,14 @@ class Plan:
     def config(self) -> RunConfig:
         return build(recipe_class(self.recipe).config_class, self.settings)
 
+    @cached_property
+    def blank(self) -> Recipe:
+        """Without memory, for checks that only look at it."""
+        return self.build_recipe()
+
     def __getstate__(self) -> dict[str, Any]:
-        """Without the config, whose class may be that of a plug-in which a new process has yet to load."""
-        return {name: value for name, value in vars(self).items() if name != "config"}
+        """Without what is cached, whose classes may be those of a plug-in which a new process has yet to load."""
+        return {name: value for name, value in vars(self).items() if name not in ("config", "blank")}
 
     @property
     def policy(self) -> Policy:
@@ -112,7 +117,7 @@ def open_held_out(plan: Plan) -> TrainingSet | None:
         if "val_data_b" in plan.request.execution and second_path is not None:
             raise SteadyGANError("--val-data-b needs --val-data too.")
         return None
-    if not plan.build_recipe().validation():
+    if not plan.blank.validation():
         raise SteadyGANError(f"--val-data does not apply to {plan.recipe}, which has no loss on held-out data.")
     for flag, known in (("--val-data", path), ("--val-data-b", second_path)):
         if plan.earlier and known is not None and not Path(known).exists():
@@ -141,7 +146,7 @@ def training_set(dataset: PictureSet, config: RunConfig) -> TrainingSet:
 def check_timeable(plan: Plan) -> None:
     """Refuses a run whose length does not follow from the cost of a few steps."""
     plan.policy.require("--time")
-    recipe = plan.build_recipe()
+    recipe = plan.blank
     if len(recipe.every_phase()) > len(recipe.phases(plan.progress)) or not plan.config.training.batch:
         raise cannot_time(plan.recipe, "its sizes, and so the cost of its steps, change as it goes")
     if recipe.preview_passes > 1:
@@ -155,7 +160,7 @@ def cannot_time(recipe: str, reason: str) -> SteadyGANError:
 def check_split(plan: Plan) -> None:
     limit, processes = plan.execution.batch_gpu, plan.execution.gpus
     warned = set()
-    for phase in plan.build_recipe().every_phase():
+    for phase in plan.blank.every_phase():
         group = min(phase.group, phase.batch)
         if limit is not None and limit < group:
             raise SteadyGANError(
@@ -210,7 +215,7 @@ def check_limits(plan: Plan) -> None:
             raise SteadyGANError(f"In fp16, {key} must be at most {largest:,.0f}. For no clamp, use --set={key}=0.")
 
     # Only what is certain to be held counts, so that no run that would fit is refused.
-    recipe = plan.build_recipe()
+    recipe = plan.blank
     state = sum(tensor.nbytes for tensor in recipe.tensors().values())
     batch = max(_batch_bytes(phase, plan) for phase in recipe.every_phase())
     _refuse_over("The networks and their state", state, "the limit is", MAX_STATE_BYTES, _NARROWER)

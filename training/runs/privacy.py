@@ -49,7 +49,7 @@ def with_budget(plan: Plan) -> Plan:
     affordable = accounting.affordable_steps(ledger, rate, max(steps, 0) + _MOST_UPDATES_PER_STEP)
     budget = Budget(ledger, rate, affordable, clip_norm)
 
-    is_exhausted = not budget.covers(schedule(plan.build_recipe().phases(plan.progress), plan.progress, 0)[0])
+    is_exhausted = not budget.covers(schedule(plan.blank.phases(plan.progress), plan.progress, 0)[0])
     if is_exhausted and not plan.earlier:
         if plan.folder and read_ledger(plan.folder):
             raise SteadyGANError(

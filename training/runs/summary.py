@@ -8,16 +8,15 @@ from dnnlib.accumulation import rounds_of, share_of
 from dnnlib.log import warn
 from dnnlib.settings import Settings
 from dnnlib.shell import shell_line
-from training.engine.recipe import Recipe
 from training.report.page import REPORT_FILE
 from training.runs.plan import Plan
 
 
-def overview(plan: Plan, recipe: Recipe, folder: Path, device: str, round_size: int | None) -> list[str]:
+def overview(plan: Plan, folder: Path, device: str, round_size: int | None) -> list[str]:
     training, execution = plan.config.training, plan.execution
-    sizes = {name: sum(p.numel() for p in optimizer.parameters) for name, optimizer in recipe.optimizers.items()}
+    sizes = {name: sum(p.numel() for p in optimizer.parameters) for name, optimizer in plan.blank.optimizers.items()}
     rounds = []
-    for phase in recipe.phases(plan.progress):
+    for phase in plan.blank.phases(plan.progress):
         share = share_of(phase.batch, phase.group, 0, execution.gpus)
         limit = phase.round_limit(round_size) if round_size else phase.batch
         parts = groupby(len(part) for part in rounds_of(share, phase.group, limit))
@@ -55,10 +54,10 @@ def _in_brief(plan: Plan, folder: Path) -> list[str]:
     return [*lines, f"Report:   {folder / REPORT_FILE}"]
 
 
-def departures(plan: Plan, recipe: Recipe) -> list[str]:
+def departures(plan: Plan) -> list[str]:
     """What makes a resumed run another computation than an unbroken one, on any set-up."""
     found = [f"{key} has changed" for key in plan.changed if key not in ("training.kimg", "precision")]
-    if "training.kimg" in plan.changed and recipe.follows_length:
+    if "training.kimg" in plan.changed and plan.blank.follows_length:
         found.append("--kimg has moved the learning rates' schedule")
     return [*found, "the data has changed"] if plan.has_new_data else found
 
@@ -80,22 +79,22 @@ def resume_command(folder: Path) -> str:
     return shell_line(["steadygan", "train", f"--resume={folder.absolute()}"])
 
 
-def warn_of(plan: Plan, recipe: Recipe) -> None:
+def warn_of(plan: Plan) -> None:
     # The data's notes may name or count pictures, and even whether there are any may have to stay out of the log.
     if plan.policy.allows("notes on the data") or plan.request.dry_run:
-        for text in _of_the_data(plan, recipe):
+        for text in _of_the_data(plan):
             warn(text)
-    for text in recipe.caveats():
+    for text in plan.blank.caveats():
         warn(text, public=True)
 
 
-def _of_the_data(plan: Plan, recipe: Recipe) -> list[str]:
+def _of_the_data(plan: Plan) -> list[str]:
     dataset = plan.data.dataset
     texts = list(dataset.notes)
     if plan.held_out:
         texts += [f"In --val-data: {text}" for text in plan.held_out.dataset.notes]
-    could_choose = recipe.layout == "pictures" and plan.earlier is None
-    has_chosen = plan.config.data.cond or "data.cond" in plan.request.settings(recipe.config_class)
+    could_choose = plan.blank.layout == "pictures" and plan.earlier is None
+    has_chosen = plan.config.data.cond or "data.cond" in plan.request.settings(plan.blank.config_class)
     if dataset.has_labels and could_choose and not has_chosen:
         texts.append(f"{dataset.path} has labels, and this run does not use them. --cond=1 does; --cond=0 says no.")
     return texts

@@ -54,14 +54,14 @@ def work(plan: Plan, notify: Notify | None, group: ProcessGroup) -> Ending:
         if stepper.mechanism:
             stepper.mechanism.keep_ledger_in(folder)
         elif plan.earlier:
-            notes.append(exactness({"kernels": "stock"} | plan.earlier.setup, setup, departures(plan, stepper.recipe)))
+            notes.append(exactness({"kernels": "stock"} | plan.earlier.setup, setup, departures(plan)))
         if group.is_main:
             options = options_of(plan, folder) | {"batch_gpu": setup["round_size"], "kernels": setup["kernels"]}
             write_text(folder / OPTIONS_FILE, json.dumps(options, indent=2) + "\n")
         device = describe(stepper.placement.device) + (", fused kernels" if stepper.fused else "")
-        for line in overview(plan, stepper.recipe, folder, device, stepper.round_size) + notes:
+        for line in overview(plan, folder, device, stepper.round_size) + notes:
             logs.say(line, public=True)  # no picture has been drawn yet
-        warn_of(plan, stepper.recipe)
+        warn_of(plan)
         if plan.request.profile and group.is_main:
             observers.append(_Profiler(stack, folder / "profile.json", logs))
 
@@ -113,10 +113,10 @@ def _train(plan: Plan, run: Run) -> Ending:
         why = ", at the end of its budget" if run.stepper.is_exhausted else ""
         logs.say(f"{finished(run.stepper.progress.images)}{took}{why}: {run.folder}", public=True)
         if is_main:
-            lines = closing_lines(plan, run.stepper.recipe, run.folder) + how_to_train_on(plan, run.folder)
+            lines = closing_lines(plan, run.folder) + how_to_train_on(plan, run.folder)
             logs.say("\n".join(lines), public=True)
     elif loop.reason_to_stop and not signal:
-        logs.say("\n".join([*closing_lines(plan, run.stepper.recipe, run.folder), loop.reason_to_stop]))
+        logs.say("\n".join([*closing_lines(plan, run.folder), loop.reason_to_stop]))
     elif is_main:
         with contextlib.suppress(SteadyGANError):  # the stop went well, even if the log is out of reach
             logs.say(_what_is_saved(run), public=True)
