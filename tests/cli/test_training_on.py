@@ -16,7 +16,7 @@ from torch.nn.functional import avg_pool2d
 
 import steadygan
 from dnnlib.errors import SteadyGANError
-from tests.cli.timed import SMALL
+from tests.cli.timed import SMALL, write_photos
 from tests.runs.trainers import Trainer
 from tests.support import as_flags, assert_identical, cli, read_lines, state_of, tensors_of
 from training.engine.folder import numbered_folders, read_options, snapshots_in
@@ -24,10 +24,32 @@ from training.engine.folder import numbered_folders, read_options, snapshots_in
 FIRST_DAY = SMALL | {"time": "30s", "set": {"generator.z_dim": 8, "generator.w_dim": 8, "schedule.warmup_steps": 4}}
 
 
+@pytest.fixture(scope="module")
+def first_day(tmp_path_factory):
+    """Gives a folder as the first day left it. It is always the same one, since a run records its pictures' path."""
+    home, kept = (tmp_path_factory.mktemp("first") / name for name in ("home", "kept"))
+
+    def restored():
+        if kept.exists():
+            shutil.rmtree(home)
+            return shutil.copytree(kept, home)
+        steadygan.train(write_photos(home), outdir=home / "runs", **FIRST_DAY)
+        shutil.copytree(home, kept)
+        return home
+
+    return restored
+
+
 @pytest.fixture
-def run(machine, photos, tmp_path):
+def run(machine, first_day):
     """Finished, after three steps of four pictures."""
-    return steadygan.train(photos, outdir=tmp_path / "runs", **FIRST_DAY)
+    return numbered_folders(first_day() / "runs")[0]
+
+
+@pytest.fixture
+def folder(run):
+    """The pictures of `run`."""
+    return run.parents[1] / "my $photos"
 
 
 def train(*flags, status=0):
@@ -136,9 +158,9 @@ def test_a_higher_kimg_continues_the_run_that_the_command_started(machine, photo
 
 
 class TestPictures:
-    def test_changes_are_named_and_followed_when_accepted(self, run, photos):
-        add_pictures(photos, 3)
-        (photos / "kind0" / "0.jpg").unlink()
+    def test_changes_are_named_and_followed_when_accepted(self, run, folder):
+        add_pictures(folder, 3)
+        (folder / "kind0" / "0.jpg").unlink()
         refusal = train(f"--resume={run}", "--time=20s", status=1)
         assert "3 pictures were added" in refusal and "1 picture was removed (kind0/0.jpg)" in refusal
         (kept,) = [word.rstrip(".") for word in shlex.split(refusal.rpartition(" give ")[2])]
@@ -148,17 +170,17 @@ class TestPictures:
         assert (state_of(run).record.data.count, state_of(run).progress.step) == (8, 6)
         assert "changed since" not in train(f"--resume={run}", "--time=20s", "-n")
 
-    def test_an_interrupted_run_keeps_its_pictures_and_says_so(self, run, photos):
-        add_pictures(photos, 1)
-        assert "Warning: " + str(photos) + " has changed" in train(f"--resume={run}", "--kimg=0.016")
+    def test_an_interrupted_run_keeps_its_pictures_and_says_so(self, run, folder):
+        add_pictures(folder, 1)
+        assert "Warning: " + str(folder) + " has changed" in train(f"--resume={run}", "--kimg=0.016")
         assert state_of(run).record.data.count == 6
-        again = [*as_flags(FIRST_DAY), f"--data={photos}", f"--outdir={run.parent}", "--resume=latest", "--kimg=0.02"]
+        again = [*as_flags(FIRST_DAY), f"--data={folder}", f"--outdir={run.parent}", "--resume=latest", "--kimg=0.02"]
         train(*again, "--accept-data")
         assert state_of(run).record.data.count == 7
 
-    def test_a_copy_of_the_folder_is_no_change_and_is_followed_from_then_on(self, run, photos, tmp_path):
-        moved = shutil.copytree(photos, tmp_path / "moved", copy_function=shutil.copyfile)
-        shutil.rmtree(photos)
+    def test_a_copy_of_the_folder_is_no_change_and_is_followed_from_then_on(self, run, folder, tmp_path):
+        moved = shutil.copytree(folder, tmp_path / "moved", copy_function=shutil.copyfile)
+        shutil.rmtree(folder)
         assert "no longer at" in train(f"--resume={run}", "--time=10s")
         assert "has changed since" not in train(f"--resume={run}", "--kimg=0.02", f"--data={moved}")
         add_pictures(moved, 1)

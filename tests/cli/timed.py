@@ -14,7 +14,11 @@ SMALL = {"cfg": "quick", "cbase": 32, "cmax": 8, "batch": 4, "device": "cpu", "p
 
 @pytest.fixture
 def photos(tmp_path):
-    folder, random = tmp_path / "my $photos", np.random.default_rng(0)
+    return write_photos(tmp_path)
+
+
+def write_photos(home):
+    folder, random = home / "my $photos", np.random.default_rng(0)
     for index in range(6):
         (folder / f"kind{index % 2}").mkdir(parents=True, exist_ok=True)
         pixels = random.integers(0, 256, (16 + index % 2, 16 + index % 2, 3), np.uint8)
