@@ -14,7 +14,7 @@ MAX_LOCAL_PROCESSES = 1024  # trainers and their loaders
 LONGEST_WAIT_SECONDS = 2_000_000.0  # systems count a wait's milliseconds in 32 bits
 
 
-def settle_execution(given: Settings, earlier: Settings, launched: int | None) -> Execution:
+def settle_execution(given: Settings, earlier: Settings, launched: int | None, recipe: type = object) -> Execution:
     """`earlier` is a resumed run's; `launched` is the number of processes, if torchrun chose it.
 
     The result names a precision. Its device and workers stay as they were asked for, because a resumed
@@ -25,6 +25,8 @@ def settle_execution(given: Settings, earlier: Settings, launched: int | None) -
         raise SteadyGANError("Apple's mps device has no fp64: use --device=cpu, or another --precision.")
     device = _chosen_device(execution)
     precision = execution.precision or choose_precision(device)
+    if precision == "fp16" and not (execution.precision or getattr(recipe, "suits_fp16", True)):
+        precision = "fp32"
     if device == "cuda" and precision == "bf16" and choose_precision(device) != "bf16":
         raise SteadyGANError(f"{torch.cuda.get_device_name()} has no bf16. Use --precision=auto.")
 

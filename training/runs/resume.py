@@ -37,7 +37,7 @@ def plan_resumed_run(request: Request, source: Path, launched: int | None, datas
     earlier, model = snapshot.run, traced(snapshot, path).model
 
     config, settings, changes = _changed_settings(request, model, earlier.record, notes)
-    execution = settle_execution(request.execution, earlier.record.execution, launched)
+    execution = settle_execution(request.execution, earlier.record.execution, launched, recipe_class(model.recipe))
     if execution.precision != earlier.record.execution["precision"]:
         changes["precision"] = [earlier.record.execution["precision"], execution.precision]
     notes += [f"Changed: {key} from {old} to {new}." for key, (old, new) in changes.items()]

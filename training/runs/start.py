@@ -29,8 +29,8 @@ def plan_new_run(request: Request, launched: int | None) -> Plan:
         raise SteadyGANError("--data is missing. --resume=latest needs the whole command that starts the run.")
     if request.data is None:
         raise SteadyGANError("--data is missing. Name a zip or a folder of pictures, or --resume a run.")
-    execution = settle_execution(request.execution, {}, launched)
     preset = load_preset(request.cfg or DEFAULT_PRESET)
+    execution = settle_execution(request.execution, {}, launched, recipe_class(preset.recipe))
     given = request.settings(recipe_class(preset.recipe).config_class)
     weights, source = read_network(request.init_from) if request.init_from is not None else (None, None)
     taken, notes = taken_settings(preset, source.model, given, execution.precision) if source else ({}, [])
