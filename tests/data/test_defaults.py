@@ -133,6 +133,14 @@ def test_a_run_knows_its_classes_without_pictures(folder):
     assert TrainingSet(open_dataset(folder(files)), cond=True).shape.empty_classes == (0, 2)
 
 
+def test_folders_do_not_stand_in_for_faulty_metadata(folder, found, capsys):
+    source = folder({"2023/a.png": noise(0), "2024/b.png": noise(1), "metadata.csv": "file_name,label\n2023/a.png,cat"})
+    with pytest.raises(SteadyGANError, match="Correct the metadata"):
+        found(source, cond=True)
+    assert "no label for 1 of 2" in capsys.readouterr().err
+    assert found(source, cond=True, labels="folders").labels.class_names == ("2023", "2024")
+
+
 def test_what_is_found_used_and_left_out(folder, found):
     source = folder({"a.png": noise(0), "b.png": noise(1), "cut.png": b"", "notes.txt": "x"})
     assert found(source).sizes == [(16, 16)] * 2 and not found(source).as_data_set((16, 16))

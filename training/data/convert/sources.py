@@ -27,7 +27,7 @@ from training.data.label_tables import holds_records, label_text, parse_table
 from training.data.labels import Labels, PictureFinder, assign_labels, number_classes, tidy_name
 from training.data.levels import Range, Scale
 from training.data.listing import Listing
-from training.data.manifest import bundled_labels, parse_manifest, read_manifest
+from training.data.manifest import bundled_labels, offers_labels, parse_manifest, read_manifest
 from training.data.wording import counted, listed, with_progress
 
 _SPLIT = re.compile(r"(train(ing)?|val(id|idation)?|test(ing)?|dev|eval)([ _-]?(set|data|images))?", re.IGNORECASE)
@@ -36,6 +36,7 @@ _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"
 
 class Source(abc.ABC):
     has_columns = False  # whether --label-column can choose among its own labels
+    offers_labels = False  # whether it is meant to have labels, even if they cannot be read
     own_labels: Labels | None = None  # of all pictures, unless `labels` reads them when asked
     channels: int | None = None  # if it states them
     original_names: list[str] | None = None  # for the data set to keep, so that pictures can be paired by them
@@ -77,6 +78,7 @@ class PictureFiles(Source):
         super().__init__(self._listing.names)
         self.wrapper, self.ignored = self._listing.wrapper, self._listing.ignored
         self.has_columns, self._manifest = bool(self._listing.metadata), read_manifest(self._listing)
+        self.offers_labels = offers_labels(self._listing)
         self.channels, self.original_names = self._manifest.channels, self._manifest.original_names(self._listing)
 
     def contents(self, indices: Sequence[int]) -> Iterator[bytes | BadPictureError]:
