@@ -84,6 +84,16 @@ def test_the_depth_of_scans_in_16_bit_files_is_found(tmp_path, kind, low, high):
     assert np.array_equal(read_picture(folder / "1.png")[..., 0], LEVELS)
 
 
+def test_held_out_scans_must_have_the_range_of_the_training_set(tmp_path):
+    def scans(name, factor):
+        files = {f"{at}.png": deep_png(LEVELS * factor) for at in range(2)}
+        return write_folder(tmp_path / name, files | {"dataset.json": '{"labels": {"0.png": 0, "1.png": 1}}'})
+
+    command = "train", "--cfg=classifier", f"--data={scans('train', 16)}", "-n"
+    assert cli(*command, f"--val-data={scans('same', 15)}").exit_code == 0
+    assert "another range" in cli(*command, f"--val-data={scans('darker', 4)}").output
+
+
 def test_a_range_overrules_the_depth_that_is_found(tmp_path):
     folder = write_folder(tmp_path / "in", {"a.png": deep_png(LEVELS * 8)})
     result = cli("dataset", f"--source={folder}", f"--dest={tmp_path / 'o.zip'}", "--range=0,4080")

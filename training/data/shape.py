@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from training.data.levels import Scale
+
 SMALLEST_GRID_SIDE = 4
 LARGEST_GRID_AREA = 160  # 16×10; the discriminator's dense layer grows with this area
 
@@ -78,6 +80,7 @@ class PictureSet(ABC):
     fingerprint: str  # of content, order and labels
     labels: np.ndarray | None = None  # int64 [N], or float32 [N, D]
     has_labels: bool = False  # whether the source offers any, even if they were not read
+    scale: Scale = Scale()  # the ranges that were found for pictures of more than 8 bits
     second_path: Path | None = None  # --data-b
     second_start: int | None = None  # where an unpaired second set begins
     notes: tuple[str, ...] = ()  # guesses and losses in reading it, to be said before a run starts

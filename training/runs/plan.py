@@ -126,6 +126,11 @@ def open_held_out(plan: Plan) -> TrainingSet | None:
     if data.shape != plan.data.shape:
         names = " (or the classes' names differ)" if data.shape.label_dim else ""
         raise SteadyGANError(f"--val-data holds {data.shape}, and --data holds {plan.data.shape}{names}.")
+    if data.dataset.scale != plan.data.dataset.scale:
+        raise SteadyGANError(
+            "The values in --val-data have another range than those in --data, so one value would be two greys. "
+            "Convert both with the same `steadygan dataset --range`."
+        )
     return data
 
 
