@@ -125,7 +125,7 @@ def test_frames_are_not_kept_in_memory(tmp_path):
     path, peaks = film(tmp_path / "a.avi", [frame(seed, 256, 256) for seed in range(40)], "-c:v", "rawvideo"), []
     for count in (10, 40):
         tracemalloc.start()
-        assert run(path, max_images=count, workers=1)[0].count == count
+        assert len(run(path, max_images=count, workers=1)[1]) == count
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] - peaks[0] < 30 * 256 * 256 * 3 / 10

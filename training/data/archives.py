@@ -19,7 +19,7 @@ import numpy as np
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.shared_file import SharedFile
-from training.data.containers import HIDDEN, Container, is_hidden
+from training.data.containers import HIDDEN, HIDDEN_START, Container
 from training.data.formats import BadPictureError
 
 DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, struct.error)
@@ -61,11 +61,9 @@ class Archive(Container):
         _follow_links(files, links)
         places = []
         hidden = set()
-        hidden_prefix = functools.cache(_hidden_prefix)
         for name, place in files.items():
-            folder, _, leaf = name.rpartition("/")
-            if hidden_prefix(folder) or is_hidden(leaf):
-                hidden.add(hidden_prefix(folder) or name)  # a folder counts once, as on disk
+            if start := HIDDEN_START.match(name):
+                hidden.add(start[0])  # a folder counts once, as on disk
             else:
                 self._add(name, place.size)
                 places.append(place)
@@ -199,11 +197,6 @@ def member_path(name: str) -> str:
     if name.startswith((".", "/")) or "/." in name or "//" in name:
         return "/".join(part for part in name.split("/") if part not in ("", ".", ".."))
     return name
-
-
-def _hidden_prefix(folder: str) -> str:
-    parts = folder.split("/")
-    return next(("/".join(parts[: depth + 1]) for depth, part in enumerate(parts) if is_hidden(part)), "")
 
 
 def link_target(name: str, target: str) -> str:

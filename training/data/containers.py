@@ -2,6 +2,7 @@
 
 import abc
 import os
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -12,11 +13,10 @@ from dnnlib.files import PARTIAL_PREFIX
 from training.data.formats import BadPictureError, check_file_size
 
 HIDDEN = "hidden or system"
-_SYSTEM_NAMES = {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "@eadir", "$recycle.bin"}
-
-
-def is_hidden(part: str) -> bool:
-    return part.startswith(".") or part.lower() in _SYSTEM_NAMES
+# The start of a path, up to its first part that is hidden or the system's.
+HIDDEN_START = re.compile(
+    r"(?:[^/]*/)*?(?:\.[^/]*|__macosx|(?:eh)?thumbs\.db|desktop\.ini|@eadir|\$recycle\.bin)(?=/|\Z)", re.IGNORECASE
+)
 
 
 class Container(abc.ABC):
@@ -87,7 +87,7 @@ class Folder(Container):
             for entry in entries:
                 if entry.name == unwanted or entry.name.startswith(PARTIAL_PREFIX):
                     continue
-                if is_hidden(entry.name):
+                if HIDDEN_START.match(entry.name):
                     self.ignored[HIDDEN] += 1
                 elif entry.is_symlink():
                     self._add_link(prefix + entry.name, Path(os.path.realpath(entry.path)), ancestors)

@@ -30,10 +30,6 @@ class _Chunks(Dataset[Any]):
             return f"Cannot read the data set: {describe_os_error(error)}"
 
 
-def _unchanged(chunk: Any) -> Any:
-    return chunk
-
-
 def _joined(parts: list[Tensor]) -> Tensor:
     """Pinned if they are, or the copy to the card would make the host wait."""
     first = parts[0]
@@ -83,7 +79,6 @@ class PictureLoader:
                 batch_size=None,
                 sampler=chunks,
                 num_workers=workers,
-                collate_fn=_unchanged,
                 pin_memory=pin,
                 timeout=timeout_seconds if workers else 0,
                 worker_init_fn=_start_worker,

@@ -16,7 +16,6 @@ from training.data.wording import counted, listed, printable, tally
 
 @dataclass(frozen=True)
 class Report:
-    count: int
     has_labels: bool
     summary: list[str]
     warnings: list[str]  # they have been shown

@@ -55,8 +55,8 @@ def convert(options: ConvertOptions) -> Report:
         with scratch_folder(destination.home) as scratch:
             conversion = Conversion(options, open_source(path, destination.path, scratch, options))
             with destination.writer(scratch) as add:
-                count, summary = conversion.write(add)
-    return Report(count, conversion.labels is not None, summary, warnings)
+                summary = conversion.write(add)
+    return Report(conversion.labels is not None, summary, warnings)
 
 
 class Conversion(Survey):
@@ -89,14 +89,14 @@ class Conversion(Survey):
         enlarged = (index for index, fit in self.fits.items() if fit.shrinkage < 1 and self._filter != "nearest")
         warn_of(self.names(enlarged), "enlarged, which blurs; a lower --resolution avoids it")
 
-    def write(self, add: AddFile) -> tuple[int, list[str]]:
-        """The number of pictures, and the summary."""
+    def write(self, add: AddFile) -> list[str]:
+        """Gives the summary."""
         members, origins, frames = zip(*self._write_pictures(add), strict=True)
         labels = self.labels and self.labels.select(np.searchsorted(list(self.fits), origins).tolist())
         known = self.source.original_names
         names = known and [_frame_name(known[origin], frame) for origin, frame in zip(origins, frames, strict=True)]
         add(MANIFEST, format_manifest(members, labels, self.channels, names, self.options.pair_by_position))
-        return len(members), self._summary(origins, labels)
+        return self._summary(origins, labels)
 
     def _write_pictures(self, add: AddFile) -> list[tuple[str, int, int | None]]:
         """Of each picture that was written: its name in the data set, its index in the source, and its frame."""
