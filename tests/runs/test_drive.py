@@ -37,7 +37,7 @@ def drive(tmp_path, monkeypatch, snapshot):
 
 
 def test_the_trash_gets_empty_files_and_one_save_covers_the_upload(drive):
-    Pruner(drive.folder).prune(None, list)
+    Pruner(drive.folder).prune(None)
     assert (drive.trash, sorted(drive.folder.iterdir())) == ([0, 0], drive.saves[2:])
     assert all(path.read_bytes() == drive.content for path in drive.saves[2:])
 
@@ -45,20 +45,20 @@ def test_the_trash_gets_empty_files_and_one_save_covers_the_upload(drive):
 def test_keep_empties_them_too(drive, snapshot):
     for path in drive.saves:
         write_snapshot(path, snapshot)
-    Pruner(drive.folder).prune(1, list)
+    Pruner(drive.folder).prune(1)
     assert (drive.trash, snapshots_in(drive.folder)) == ([0, 0], drive.saves[2:])
 
 
 def test_elsewhere_nothing_is_emptied_or_kept(drive):
     drive.mount.fstype = "ext4"
-    Pruner(drive.folder).prune(None, list)
+    Pruner(drive.folder).prune(None)
     assert (drive.trash, snapshots_in(drive.folder)) == ([len(drive.content)] * 3, drive.saves[3:])
 
 
 def test_links_lose_nothing(drive, tmp_path):
     (tmp_path / "hard").hardlink_to(drive.saves[0])
     drive.saves[1].symlink_to(drive.saves[1].rename(tmp_path / "target"))
-    Pruner(drive.folder).prune(None, list)
+    Pruner(drive.folder).prune(None)
     assert snapshots_in(drive.folder) == drive.saves[2:]
     assert (tmp_path / "hard").read_bytes() == (tmp_path / "target").read_bytes() == drive.content
 
@@ -66,7 +66,7 @@ def test_links_lose_nothing(drive, tmp_path):
 def test_readers_lose_nothing(drive):
     mapped = read_snapshot(drive.saves[0])
     with drive.saves[1].open("rb") as copying:
-        Pruner(drive.folder).prune(None, list)
+        Pruner(drive.folder).prune(None)
         assert copying.read() == drive.content
     assert drive.trash == [len(drive.content)] * 2
     del mapped
@@ -76,7 +76,7 @@ def test_readers_lose_nothing(drive):
 def test_a_kill_leaves_only_whole_snapshots_and_the_next_start_tidies_up(drive, monkeypatch, moment):
     with monkeypatch.context() as killed, pytest.raises(SystemExit):
         killed.setattr(os, moment, lambda *_: sys.exit())
-        Pruner(drive.folder).prune(None, list)
+        Pruner(drive.folder).prune(None)
     assert [path.read_bytes() == drive.content for path in snapshots_in(drive.folder)] == [True] * 3
     with lock_folder(drive.folder):
         assert (drive.trash, list(drive.folder.glob(".partial-*"))) == ([0], [])

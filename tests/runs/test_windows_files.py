@@ -93,7 +93,7 @@ def test_a_snapshot_that_cannot_be_read_is_left_alone(tiny_zip, tmp_path, monkey
         raise PermissionError(errno.EACCES, "used by another process", str(path))
 
     monkeypatch.setattr(run_folder, "read_snapshot", refuse)
-    Pruner(folder).prune(1, list)
+    Pruner(folder).prune(1)
     assert len(snapshots_in(folder)) == 2 and "an old snapshot stays" in capsys.readouterr().err
 
 

@@ -100,7 +100,8 @@ class Plan:
     def build_recipe(self, device: torch.device = _META) -> Recipe:
         """By default without memory, which still raises whatever the recipe has against the settings."""
         placement = Placement(device, self.execution.precision or "fp32")
-        return recipe_class(self.recipe)(self.config, self.data.shape, placement)
+        recipe = recipe_class(self.recipe)(self.config, self.data.shape, placement)
+        return recipe.with_recovery(self.config.training.recovery_kimg)
 
 
 def open_data(recipe: str, config: RunConfig, path: str, second_path: str | None, flag: str = "--data") -> PictureSet:
