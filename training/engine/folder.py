@@ -217,7 +217,7 @@ class Pruner:
     def add(self, path: Path, timed: bool) -> None:
         self._timed[path] = timed
 
-    def prune(self, keep: int | None, *_: object) -> None:
+    def prune(self, keep: int | None) -> None:
         """Remove timed saves that a later snapshot has replaced, then all but the newest `keep`. The best stay."""
         for path in [path for path, timed in self._timed.items() if timed is None]:
             with warning_instead(_STAYS, public=True):
