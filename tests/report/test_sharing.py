@@ -5,30 +5,30 @@ import shutil
 import numpy as np
 import pytest
 
-from dnnlib.log import holding, warn
 from tests.report.folders import add_grid, add_ticks, make_run, pictures, tick
 from tests.support import cli, run_tiny
 from training.engine.logs import append_lines
 from training.report.page import read_data
 
 
-def test_a_page_has_every_warning_but_no_training_picture_and_no_folder(tiny_zip, tmp_path):
-    home = tmp_path / "ann lee's secrets"
+@pytest.fixture(scope="module")
+def page(tiny_zip, tmp_path_factory):
+    home = tmp_path_factory.mktemp("home") / "ann lee's secrets"
     home.mkdir()
     data = shutil.copy(tiny_zip, home / "my photos.zip")
-    parent = run_tiny(data, home / "runs", 1)
-    with holding():
-        for _ in range(2):
-            warn(f"while converting {data}:\nsome were left out.")
-        folder = run_tiny(data, home / "runs", 1, init_from=parent)
-    page, (run,) = (folder / "report.html").read_text(encoding="utf-8"), read_data(folder / "report.html")["runs"]
+    return run_tiny(data, home / "runs", 1, init_from=run_tiny(data, home / "runs", 1)) / "report.html"
 
-    assert (folder / "log.txt").read_text().count("Warning: while converting") == 1
-    assert run["warnings"][0] == "while converting my photos.zip: some were left out."
-    assert any(text.startswith("my photos.zip has labels") for text in run["warnings"])
-    assert "secrets" not in page and tmp_path.name not in page and "my photos.zip" in page
-    assert (run["link"], run["reals"]["name"], run["reals"]["picture"]) == (".", "reals.png", None)
-    assert page.count("data:image/") == len(run["fakes"]) == 2
+
+def test_a_page_holds_no_training_picture(page):
+    (run,) = read_data(page)["runs"]
+    assert (run["reals"]["name"], run["reals"]["picture"]) == ("reals.png", None)
+    assert page.read_text(encoding="utf-8").count("data:image/") == len(run["fakes"]) == 2
+
+
+def test_a_page_names_no_folder(page):
+    text, (run,) = page.read_text(encoding="utf-8"), read_data(page)["runs"]
+    assert "secrets" not in text and page.parents[3].name not in text and "my photos.zip" in text
+    assert run["link"] == "." and any(each.startswith("my photos.zip has labels") for each in run["warnings"])
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from dnnlib.log import holding, warn
 from tests.report.folders import MARKUP, add_grid, add_ticks, lines_of, make_run, pictures, tick, watch_with_a_writer
 from tests.support import read_lines, run, run_tiny
 from training.engine.logs import append_lines
@@ -51,6 +52,16 @@ def test_a_failing_report_warns_once_and_the_run_ends_well(tiny_zip, tmp_path, m
     log = (run_tiny(tiny_zip, tmp_path, 2, tick=0.008) / "log.txt").read_text()
     assert log.count("report.html was not updated") == 1
     assert "ZeroDivisionError" in log and "Finished" in log
+
+
+def test_warnings_from_before_the_run_reach_its_log_and_page_once(tiny_zip, tmp_path):
+    with holding():
+        for _ in range(2):
+            warn(f"while converting {tiny_zip}:\nsome were left out.")
+        folder = run_tiny(tiny_zip, tmp_path, 1, aug="noaug")
+    assert (folder / "log.txt").read_text().count("Warning: while converting") == 1
+    (run,) = read_data(folder / "report.html")["runs"]
+    assert run["warnings"][0] == "while converting tiny.zip: some were left out."
 
 
 def test_text_adds_no_markup(tmp_path):
