@@ -1,4 +1,4 @@
-"""Going back after a collapse, as part of a run's definition. docs/recovery.md describes the rule."""
+"""Going back after a collapse, as part of a run's definition. docs/stops.md describes the rule."""
 
 import zlib
 from collections.abc import Mapping
