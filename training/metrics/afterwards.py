@@ -116,8 +116,7 @@ def _training_set(path: Path, snapshot: Snapshot, data: str | None, mirror: bool
         warn(f"{recorded.path} has changed since training. It is used as it is now.")
     config = build(loader_of(snapshot.model).config_class, settings)
     mirror = config.data.mirror if mirror is None else mirror
-    subset = config.data.subset and min(config.data.subset, len(dataset))  # accepted data may have shrunk
-    return TrainingSet(dataset, cond=cond, mirror=mirror, subset=subset, seed=config.training.seed)
+    return TrainingSet(dataset, cond=cond, mirror=mirror, subset=config.data.subset, seed=config.training.seed)
 
 
 def _open_matching(data: str, shape: DataShape, recorded: bool = False) -> Dataset:
