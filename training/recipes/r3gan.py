@@ -146,7 +146,7 @@ class R3GAN(GAN):
         D, G = (replace(phase, draw=at(phase.name == "Gmain"), **options) for phase in self.fixed_phases)
         for name in self._weights_by_gamma:
             D = with_input(D, name, now.gamma / 2)
-        return D, G
+        return [D, G]
 
     def average_decay(self, before: Progress, after: Progress) -> float:
         half_life_kimg = values_at(self.config, before.images).half_life_kimg
