@@ -172,9 +172,9 @@ def test_profile_names_the_phases(tiny_zip, tmp_path):
     assert {"Gmain", "Greg", "Dmain", "Dreg"} <= names
 
 
-def test_inspect(tiny_zip, tmp_path):
-    output = cli("inspect", run_tiny(tiny_zip, tmp_path, 2, cond=True)).output
-    for fact in ("stylegan2", "16x16 RGB, 3 classes", "0.016 of 0.016 kimg, 2 steps", "generator.cmax = 8"):
+def test_inspect(trained):
+    output = cli("inspect", trained()).output
+    for fact in ("stylegan2", "16x16 RGB, 3 classes", "0.048 of 0.048 kimg, 6 steps", "generator.cmax = 8"):
         assert fact in output
     output = cli("inspect", REFERENCE / "ada-grey16.pkl").output
     assert "16x16 grey" in output

@@ -76,9 +76,9 @@ def test_a_second_sigint_stops_at_once_and_a_second_trainer_is_refused(tiny_zip,
 @pytest.mark.slow
 def test_sigkill_at_random_moments_changes_no_bit(tiny_zip, tmp_path):
     kills = 30
-    steps, chance = kills * 5 + 5, random.Random(kills)
+    chance = random.Random(kills)
     watching = {"tick": 0.016, "snap": 2, "save_minutes": 1e-6, "keep": 3, "workers": 1}
-    options = tiny_options(tiny_zip, tmp_path / "killed", steps, cond=True, resume="latest", **watching)
+    options = tiny_options(tiny_zip, tmp_path / "killed", ENDLESS, cond=True, resume="latest", **watching)
     interrupted_saves = 0
     for kill in range(kills):
         with Trainer(options, "slow-disk") as trainer:
@@ -94,7 +94,8 @@ def test_sigkill_at_random_moments_changes_no_bit(tiny_zip, tmp_path):
             read_snapshot(path)
     assert interrupted_saves > 0
 
-    folder = run(**options)
+    steps = state_of(only_run(tmp_path / "killed")).progress.step + 5
+    folder = run(**options | {"kimg": steps * 0.008})
     assert folder == only_run(tmp_path / "killed")
     assert_identical(folder, run_tiny(tiny_zip, tmp_path / "unbroken", steps, cond=True))
     ticks = [line["Progress/tick"]["mean"] for line in read_lines(folder / "stats.jsonl")]

@@ -11,6 +11,8 @@ from tests.support import FUSED_DEVICES, largest_difference, make_zip, run, run_
 from training.engine import step
 from training.runs import assemble
 
+LEAN = {"aug": "noaug", "gamma": 0, "set": {"loss.pl_weight": 0}}  # the choice is made before any phase
+
 
 @pytest.fixture
 def rounds(monkeypatch):
@@ -29,7 +31,7 @@ def rounds(monkeypatch):
 
 def on_card(data, outdir, **options):
     with pretend("cuda"):
-        return run_tiny(data, outdir, 1, device="cuda", workers=0, batch_gpu=8, **{"aug": "noaug"} | options)
+        return run_tiny(data, outdir, 1, device="cuda", workers=0, batch_gpu=8, **options)
 
 
 def resumed(folder, steps, **options):
@@ -39,7 +41,7 @@ def resumed(folder, steps, **options):
 
 @pytest.mark.parametrize(("asked", "used"), [(None, "fused"), ("stock", "stock")])
 def test_the_choice_is_recorded_and_a_resume_keeps_it(tiny_zip, tmp_path, rounds, asked, used):
-    folder = on_card(tiny_zip, tmp_path, kernels=asked)
+    folder = on_card(tiny_zip, tmp_path, kernels=asked, **LEAN)
     assert json.loads((folder / "training_options.json").read_text())["kernels"] == resumed(folder, 2) == used
     assert set(rounds) == {used == "fused"}
 
@@ -47,7 +49,7 @@ def test_the_choice_is_recorded_and_a_resume_keeps_it(tiny_zip, tmp_path, rounds
 def test_a_fallback_is_said_once_and_kept_until_a_flag_changes_it(tiny_zip, tmp_path, rounds, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(assemble, "_obstacle_to_fused", lambda *_: "no C compiler")
-        folder = on_card(tiny_zip, tmp_path)
+        folder = on_card(tiny_zip, tmp_path, **LEAN)
     assert (folder / "log.txt").read_text().count("slower than the fused kernels: no C compiler.\n") == 1
     assert resumed(folder, 2) == "stock" and not any(rounds)
     assert resumed(folder, 3, kernels="auto") == "fused"
@@ -56,7 +58,7 @@ def test_a_fallback_is_said_once_and_kept_until_a_flag_changes_it(tiny_zip, tmp_
 
 @pytest.mark.parametrize("elsewhere", [{"device": "cpu"}, {}], ids=["cpu", "card"])
 def test_a_fused_run_goes_on_where_the_kernels_cannot(tiny_zip, tmp_path, rounds, monkeypatch, elsewhere):
-    folder = on_card(tiny_zip, tmp_path, kernels="fused")
+    folder = on_card(tiny_zip, tmp_path, kernels="fused", **LEAN)
     monkeypatch.setattr(assemble, "_obstacle_to_fused", lambda *_: "no C compiler")
     assert resumed(folder, 2, **elsewhere) == "stock"
 

@@ -44,6 +44,17 @@ def short(original_short, tmp_path):
     return shutil.copytree(original_short, tmp_path / "runs" / original_short.name)
 
 
+@pytest.fixture(scope="module")
+def original_first(tiny_zip, tmp_path_factory):
+    return run_tiny(tiny_zip, tmp_path_factory.mktemp("first"), 1)
+
+
+@pytest.fixture
+def first(original_first, tmp_path):
+    """A finished run of one step, which `TestLatest.command` could have started."""
+    return shutil.copytree(original_first, tmp_path / "runs" / original_first.name)
+
+
 def content_of(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
@@ -59,12 +70,14 @@ def test_resuming_after_every_step_changes_no_bit(unbroken, tiny_zip, tmp_path):
     assert "no longer bit-identical" not in (folder / "log.txt").read_text()
 
 
-def test_an_older_snapshot_starts_a_new_folder_and_overwrites_nothing(unbroken):
-    before = content_of(unbroken)
-    fork = run(resume=snapshots_in(unbroken)[13])
-    assert (fork.parent, fork.name[:5]) == (unbroken.parent, "00001")
-    assert content_of(unbroken) == before
-    assert_identical(fork, unbroken)
+@pytest.mark.parametrize(("name", "place"), [("short", 0), pytest.param("unbroken", 13, marks=pytest.mark.slow)])
+def test_an_older_snapshot_starts_a_new_folder_and_overwrites_nothing(request, name, place):
+    whole = request.getfixturevalue(name)
+    before = content_of(whole)
+    fork = run(resume=snapshots_in(whole)[place])
+    assert (fork.parent, fork.name[:5]) == (whole.parent, "00001")
+    assert content_of(whole) == before
+    assert_identical(fork, whole)
 
 
 @pytest.mark.slow
@@ -120,12 +133,12 @@ def test_tuning_is_printed_and_recorded_and_derived_values_stay(tiny_zip, tmp_pa
 
 
 @pytest.mark.parametrize("flag", ["--cmax=16", "--map-depth=3", "--seed=1", "--cond=0", "--freezed=1"])
-def test_a_change_of_shape_is_refused_by_name(unbroken, flag):
-    before = content_of(unbroken)
-    result = cli("train", f"--resume={unbroken}", "--kimg=1", flag)
+def test_a_change_of_shape_is_refused_by_name(short, flag):
+    before = content_of(short)
+    result = cli("train", f"--resume={short}", "--kimg=1", flag)
     assert result.exit_code == 1
     assert f"{flag.split('=')[0]} cannot change" in result.output
-    assert content_of(unbroken) == before
+    assert content_of(short) == before
 
 
 def test_moved_data_is_accepted_and_other_data_refused(tmp_path):
@@ -139,14 +152,14 @@ def test_moved_data_is_accepted_and_other_data_refused(tmp_path):
     assert state_of(run(resume=folder, kimg=0.024)).record.data.path == str(moved)
 
 
-def test_a_damaged_newest_snapshot_is_reported_and_the_one_before_used(short, unbroken):
+def test_a_damaged_newest_snapshot_is_reported_and_the_one_before_used(short, original_short):
     newest = snapshots_in(short)[-1]
     damaged = newest.read_bytes()[:-100]
     newest.write_bytes(damaged)
     result = cli("train", f"--resume={short}")
     assert f"{newest} is damaged" in result.output
     assert newest.with_name(newest.name + ".damaged").read_bytes() == damaged
-    assert_identical(newest, snapshots_in(unbroken)[2])
+    assert_identical(newest, snapshots_in(original_short)[2])
 
 
 def test_a_finished_run_exits_0_and_writes_nothing(short):
@@ -192,20 +205,16 @@ class TestLatest:
         assert list(tmp_path.iterdir()) == [folder]
         assert state_of(folder).progress.step == 2
 
-    @pytest.mark.parametrize(
-        ("options", "difference"),
-        [({"seed": 1}, "training.seed is 0, not 1"), ({"desc": "b"}, "--desc"), ({"cmax": 4}, "cmax is 8, not 4")],
-    )
-    def test_it_says_how_other_runs_differ(self, tiny_zip, tmp_path, options, difference):
-        first = run_tiny(tiny_zip, tmp_path, 1)
-        assert difference in self.command(tiny_zip, tmp_path, 1, **options).output
-        assert len(list(tmp_path.iterdir())) == 2
-        self.command(tiny_zip, tmp_path)
+    def test_it_says_how_other_runs_differ(self, first, tiny_zip):
+        cases = {"training.seed is 0, not 1": {"seed": 1}, "--desc": {"desc": "b"}, "cmax is 8, not 4": {"cmax": 4}}
+        for difference, options in cases.items():
+            assert difference in self.command(tiny_zip, first.parent, 1, **options).output
+        assert len(list(first.parent.iterdir())) == 4
+        self.command(tiny_zip, first.parent)
         assert state_of(first).progress.step == 2
 
-    def test_a_run_from_before_a_setting_existed_is_found_and_continued(self, tiny_zip, tmp_path):
-        folder = run_tiny(tiny_zip, tmp_path / "runs", 1)
-        (path,), options_file = snapshots_in(folder), folder / "training_options.json"
+    def test_a_run_from_before_a_setting_existed_is_found_and_continued(self, first, tiny_zip, tmp_path):
+        (path,), options_file = snapshots_in(first), first / "training_options.json"
         saved, defaults = read_snapshot(path), as_settings(recipe_class("stylegan2").config_class())
         older = {key: v for key, v in saved.model.settings.items() if json.dumps(v) != json.dumps(defaults[key])}
         assert not {"augment.mode", "training.seed", "privacy.epsilon", "generator.clamp"} & older.keys()
@@ -214,12 +223,11 @@ class TestLatest:
 
         output = self.command(tiny_zip, tmp_path / "runs").output
         assert re.findall(r"Changed: (\S+)", output) == ["training.kimg"]
-        assert list(folder.parent.iterdir()) == [folder]
-        assert_identical(folder, run_tiny(tiny_zip, tmp_path / "unbroken", 2))
+        assert list(first.parent.iterdir()) == [first]
+        assert_identical(first, run_tiny(tiny_zip, tmp_path / "unbroken", 2))
 
-    def test_other_data_is_another_run(self, tiny_zip, tmp_path):
-        run_tiny(tiny_zip, tmp_path / "runs", 1)
-        assert "other data" in self.command(make_zip(tmp_path / "tiny.zip", seed=1), tmp_path / "runs", 1).output
+    def test_other_data_is_another_run(self, first, tmp_path):
+        assert "other data" in self.command(make_zip(tmp_path / "tiny.zip", seed=1), first.parent, 1).output
 
     def test_init_from_applies_only_to_a_new_run(self, short, tiny_zip, tmp_path):
         options = {"init_from": short, "cbase": None, "cmax": None, "cfg": "paper256", "mbstd_group": 4}
@@ -229,9 +237,8 @@ class TestLatest:
         assert "Resuming" in output
         assert "Copied" not in output
 
-    def test_a_run_that_never_saved_starts_again_in_its_folder(self, tiny_zip, tmp_path):
-        folder = run_tiny(tiny_zip, tmp_path, 1)
-        snapshots_in(folder)[0].unlink()
-        self.command(tiny_zip, tmp_path)
-        assert list(tmp_path.iterdir()) == [folder]
-        assert len(read_lines(folder / "stats.jsonl")) == 2
+    def test_a_run_that_never_saved_starts_again_in_its_folder(self, first, tiny_zip):
+        snapshots_in(first)[0].unlink()
+        self.command(tiny_zip, first.parent)
+        assert list(first.parent.iterdir()) == [first]
+        assert len(read_lines(first / "stats.jsonl")) == 2

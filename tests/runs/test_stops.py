@@ -70,7 +70,11 @@ def ticks_of(folder):
     return [(line["Progress/tick"], line["Progress/kimg"]) for line in read_lines(folder / "stats.jsonl")]
 
 
-@pytest.mark.parametrize("number", STOP_SIGNALS, ids=lambda number: number.name)
+@pytest.mark.parametrize(  # SIGINT, SIGTERM and SIGHUP stand for all in the quick suite
+    "number",
+    [*STOP_SIGNALS[:3], *(pytest.param(each, marks=pytest.mark.slow) for each in STOP_SIGNALS[3:])],
+    ids=lambda number: number.name,
+)
 def test_each_signal_saves_and_shows_the_last_step(tiny_zip, tmp_path, monkeypatch, capfd, number):
     during(monkeypatch, 1, "Dmain", lambda: signal.raise_signal(number))
     before = signal.signal(number, signal.SIG_DFL)

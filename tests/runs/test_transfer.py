@@ -5,7 +5,7 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.ops import fir
 from tests.recipes.cases import case_of
 from tests.recipes.stylegan2.nvidia_files import dumps, open_reference
-from tests.support import REFERENCE, as_flags, cli, make_zip, run, run_tiny, state_of, tensors_of
+from tests.support import REFERENCE, as_flags, cli, make_zip, run, state_of, tensors_of
 from training.engine.model import SavedModel
 from training.inference.load import generator_of, load_generator, read_network
 from training.networks.stylegan2.generator import Synthesis
@@ -17,9 +17,9 @@ PICKLE = REFERENCE / "sg3-cond-rgb32.pkl"
 FROZEN = {"glr": 0, "dlr": 0, "batch": 4, "kimg": 0.004, "device": "cpu", "precision": "fp32"}
 
 
-def test_weights_and_architecture_come_from_the_file_and_state_does_not(tiny_zip, tmp_path):
-    source = run_tiny(tiny_zip, tmp_path, 5)
-    folder = run(data=tiny_zip, outdir=tmp_path, init_from=source, **FROZEN)
+def test_weights_and_architecture_come_from_the_file_and_state_does_not(trained, tiny_zip, tmp_path):
+    source = trained()
+    folder = run(data=tiny_zip, outdir=tmp_path, init_from=source, cond=True, **FROZEN)
     before, after = tensors_of(source), tensors_of(folder)
     weights = [name for name in before if name.startswith(("G.", "D.")) and "w_avg" not in name]
     assert all(torch.equal(before[name], after[name]) for name in weights)
@@ -42,7 +42,8 @@ def test_weights_and_architecture_come_from_the_file_and_state_does_not(tiny_zip
 )
 def test_other_sizes_channels_and_classes(tmp_path, data, cond, adapted, initialised):
     zip_file = make_zip(tmp_path / "data.zip", count=10, **data)
-    folder = run(data=zip_file, outdir=tmp_path, init_from=PICKLE, cond=cond, aug="noaug", **FROZEN)
+    lean = {"aug": "noaug", "gamma": 0, "set": {"loss.pl_weight": 0}}  # nothing is learnt anyway
+    folder = run(data=zip_file, outdir=tmp_path, init_from=PICKLE, cond=cond, **FROZEN | lean)
     listed = {
         line.split()[0]: line.split(": ")[1].split(", ")
         for line in (folder / "log.txt").read_text().splitlines()
@@ -56,7 +57,7 @@ def test_other_sizes_channels_and_classes(tmp_path, data, cond, adapted, initial
 
 def test_adding_labels_and_colour_keeps_what_the_generator_makes(tmp_path):
     grey = REFERENCE / "ada-grey16.pkl"
-    still = FROZEN | {"set": {"ema.half_life_kimg": 1e9}}  # the file's G differs from its G_ema
+    still = FROZEN | {"aug": "noaug", "set": {"ema.half_life_kimg": 1e9}}  # the file's G differs from its G_ema
     folder = run(data=make_zip(tmp_path / "rgb.zip"), outdir=tmp_path, init_from=grey, cond=True, **still)
     z = torch.randn(3, 32, generator=torch.Generator().manual_seed(0))
     before, after = load_generator(grey, "cpu")(z), load_generator(folder, "cpu")(z, torch.eye(3))

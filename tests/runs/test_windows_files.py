@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from dnnlib import files
+from dnnlib.distributed.launch import new_stop_flag
 from dnnlib.errors import SteadyGANError
 from tests.support import as_flags, cli, run_tiny, tiny_options
 from training.engine import folder as run_folder
@@ -23,6 +24,7 @@ from training.runs import benchmark
 @pytest.fixture
 def hold(monkeypatch):
     """Nothing that this process has open can be deleted or renamed, nor what `is_held` names."""
+    new_stop_flag()  # Unix backs the first one with a file that it deletes while it is open; Windows does not
     seconds = itertools.count()
     monkeypatch.setattr(files, "time", type("time", (), {"monotonic": lambda: next(seconds) / 4, "sleep": id}))
 
