@@ -1,17 +1,21 @@
 """Pickled PyTorch tensors and NumPy arrays, as checked views of the file's bytes."""
 
+import io
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 
 from dnnlib.restricted_pickle.parser import PERSISTENT_ID, parse
-from dnnlib.restricted_pickle.values import Call, DamagedPickle, Name, expect, show
+from dnnlib.restricted_pickle.values import Call, DamagedPickle, Name, UnusualPickle, expect, show
 
 TORCH_MAGIC = 0x1950A86A20F9469CFC6C  # the first pickle of PyTorch's non-zip format
 LONGEST_STORAGE_HEADER = 1024
 MOST_AXES = 8
+DICT_CLASSES = ("collections.OrderedDict",)
+
+Storages = Callable[[str], bytes | memoryview]  # each one's bytes, by its key
 
 _PARAMETER = "torch._utils._rebuild_parameter"
 _TENSOR = "torch._utils._rebuild_tensor_v2"
@@ -39,17 +43,17 @@ def is_tensor(value: Any) -> bool:
     return isinstance(value, Call) and value.name in (_PARAMETER, _TENSOR)
 
 
-def as_array(value: Any, what: str, storage_of: Callable[[Any, str], np.ndarray] | None = None) -> np.ndarray:
+def as_array(value: Any, what: str, storages: Storages | None = None) -> np.ndarray:
     """A view that copies nothing, and has no more elements than its storage.
 
-    `storage_of` is for files that keep their storages outside the pickle.
+    `storages` is for files that keep them outside the pickle.
     """
     call = expect(value, Call, what)
     if call.name == _PARAMETER and call.args:
         call = expect(call.args[0], Call, what)
     match call.args, call.state:
         case (storage, offset, shape, strides, *_), _ if call.name == _TENSOR:
-            return _strided((storage_of or _storage)(storage, what), offset, shape, strides, what)
+            return _strided(_storage(storage, storages, what), offset, shape, strides, what)
         case (dtype, raw), _ if call.name in _NUMPY_SCALARS:
             return _packed(raw, dtype, (), False, what)
         case _, (1, shape, dtype, bool(is_fortran), raw) if call.name in _NUMPY_ARRAYS:
@@ -66,24 +70,50 @@ def as_scalar(value: Any, what: str) -> Any:
     return value
 
 
-def _storage(value: Any, what: str) -> np.ndarray:
-    """Five small pickles, an 8-byte count, then the elements."""
-    call = expect(value, Call, f"the storage of {what}")
-    if call.name != _STORAGE or len(call.args) != 1:
-        raise DamagedPickle(f"the storage of {what} is {show(call)}")
-    raw = expect(call.args[0], memoryview, f"the storage of {what}")
-    header, start = [], 0
-    for _ in range(5):
-        part, length = parse(raw[start:LONGEST_STORAGE_HEADER], {PERSISTENT_ID, *STORAGE_TYPES})
-        header.append(part)
-        start += length
-    match header:
-        case [magic, 1001, {"little_endian": True}, Call(args=("storage", Name(kind), _, _, count, None)), _]:
-            if magic == TORCH_MAGIC and count == int.from_bytes(raw[start : start + 8], "little"):
-                dtype = np.dtype(STORAGE_TYPES[kind]) if kind in STORAGE_TYPES else None
-                if dtype is not None and len(raw) == start + 8 + count * dtype.itemsize:
-                    return np.frombuffer(raw[start + 8 :], dtype)
-    raise DamagedPickle(f"the storage of {what} does not match its header")
+def read_stream(data: memoryview, header: bytes, names: Collection[str]) -> tuple[Any, Storages]:
+    """The contents and the storages of what `torch.save` wrote before it wrote zips.
+
+    Five pickles, which `header` must hold, list the storages. Each of those is an 8-byte count, then its elements.
+    """
+    stream, references = io.BytesIO(header), list[Call]()
+    magic, version, system, contents, keys = (parse(stream, names, DICT_CLASSES, references)[0] for _ in range(5))
+    if (magic, version) != (TORCH_MAGIC, 1001) or expect(system, dict, "its header").get("little_endian") is not True:
+        raise UnusualPickle("its header is not that of a little-endian torch.save file")
+
+    item_sizes = {key: dtype.itemsize for key, dtype, _ in map(_described, references)}
+    storages, start = {}, stream.tell()
+    for key in expect(keys, list, "the list of storages"):
+        if not isinstance(key, str) or key not in item_sizes:
+            raise DamagedPickle(f"no tensor uses the storage {show(key)}")
+        end = start + 8 + int.from_bytes(data[start : start + 8], "little") * item_sizes[key]
+        if end > len(data):
+            raise DamagedPickle(f"it is cut short after {len(data):,} bytes")
+        storages[key], start = data[start + 8 : end], end
+    return contents, lambda key: storages.get(key, b"")
+
+
+def _storage(reference: Any, storages: Storages | None, what: str) -> np.ndarray:
+    """In a plain pickle, each storage is a `torch.save` file of its own."""
+    if storages is None:
+        match reference:
+            case Call(name, (memoryview() as raw,)) if name == _STORAGE:
+                header = bytes(raw[:LONGEST_STORAGE_HEADER])
+                reference, storages = read_stream(raw, header, {PERSISTENT_ID, *STORAGE_TYPES})
+            case _:
+                raise DamagedPickle(f"the storage of {what} is {show(reference)}")
+    key, dtype, count = _described(reference)
+    if len(content := storages(key)) != count * dtype.itemsize:
+        raise DamagedPickle(f"the storage of {what} has {len(content):,} bytes for {count:,} values")
+    return np.frombuffer(content, dtype)
+
+
+def _described(reference: Any) -> tuple[str, np.dtype, int]:
+    """A storage's key, type and length. The older format appends None, where PyTorch 0.3 described a view."""
+    match reference:
+        case Call(name, ("storage", Name(kind), str(key), _, int(count), *rest)):
+            if name == PERSISTENT_ID and kind in STORAGE_TYPES and rest in ([], [None]):
+                return key, np.dtype(STORAGE_TYPES[kind]), count
+    raise DamagedPickle(f"a tensor's storage is {show(reference)}")
 
 
 def _strided(storage: np.ndarray, offset: Any, shape: Any, strides: Any, what: str) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What a parsed pickle is made of, and how to look at it without trusting it.
 
 Besides the classes here there are None, bool, int, float, str, tuple, list and dict. Bytes are
-memoryviews of the file, and sets are lists. Containers may be cyclic or share parts many times over, so
+memoryviews, and sets are lists. Containers may be cyclic or share parts many times over, so
 never print, hash or walk them whole.
 """
 

@@ -10,7 +10,7 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.restricted_pickle import Call, parse
 from dnnlib.settings import tagged
 from tests.recipes.stylegan2.nvidia_files import REFERENCE, dumps, open_reference
-from training.checkpoints.nvidia.parts import assemble_stylegan
+from training.checkpoints.nvidia.parts import assemble
 from training.checkpoints.nvidia.pytorch import read_generator
 from training.checkpoints.nvidia.reader import ALLOWED_NAMES, DICT_CLASSES, read_pickle
 from training.data.shape import DataShape
@@ -60,7 +60,7 @@ def test_arguments_that_disagree_with_the_tensors(parsed, arguments, message):
     state = parsed.args[0]["state"]
     changed = Call(parsed.name, ({"state": state | {"_init_kwargs": state["_init_kwargs"] | arguments}},))
     with pytest.raises(SteadyGANError, match=message):
-        assemble_stylegan("a test", {"G_ema": partial(read_generator, changed, "G_ema")}, (), R.stat().st_size)
+        assemble("a test", {"G_ema": partial(read_generator, changed, "G_ema")}, (), R.stat().st_size)
 
 
 def test_a_filter_that_is_slightly_off(tmp_path):

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from dnnlib.errors import SteadyGANError
 from training.checkpoints import portable
+from training.checkpoints.nvidia.alias_free import ARGUMENTS, designed_filters
 from training.checkpoints.portable_alias_free import AliasFreeGenerator
 from training.data.shape import DataShape, doublings
 from training.engine.model import restore
@@ -15,23 +16,11 @@ from training.networks.interfaces import StyleSampler
 from training.networks.stylegan2.discriminator import DiscriminatorConfig
 from training.networks.stylegan2.generator import Generator, GeneratorConfig
 from training.networks.stylegan3.config import GeneratorConfig as AliasFreeConfig
-from training.networks.stylegan3.config import bands_of, filters_between
 from training.networks.stylegan3.generator import Generator as AliasFree
 
 Network = TypeVar("Network", bound=nn.Module)
-_ALIAS_FREE_NAMES = {
-    "layers": "num_layers",
-    "critical_layers": "num_critical",
-    "first_cutoff": "first_cutoff",
-    "first_stopband": "first_stopband",
-    "last_stopband": "last_stopband_rel",
-    "margin": "margin_size",
-    "output_scale": "output_scale",
-    "kernel": "conv_kernel",
-    "filter_size": "filter_size",
-    "oversampling": "lrelu_upsampling",
-    "radial": "use_radial_filters",
-}
+# What portable.py, which is behind NVIDIA's pickles, and rosinality's classes take for granted.
+_PLAIN = {"connections": "skip", "doublings": None, "mbstd_channels": 1}
 
 
 def config_of(G: StyleSampler) -> GeneratorConfig | AliasFreeConfig:
@@ -41,7 +30,14 @@ def config_of(G: StyleSampler) -> GeneratorConfig | AliasFreeConfig:
             "This format holds the plain generators of StyleGAN2 and 3 only, and this network has other layers, "
             "such as an enlarger. Export it as safetensors, as onnx, or as a piece (.html)."
         )
+    check_plain(G.config, "generator", "Export it as safetensors or onnx.")
     return G.config
+
+
+def check_plain(config: object, section: str, remedy: str) -> None:
+    for key, plain in _PLAIN.items():
+        if (value := getattr(config, key, plain)) != plain:
+            raise SteadyGANError(f"This format cannot hold a network with {section}.{key}={value}. {remedy}")
 
 
 def _has_only_stylegans_tensors(G: Generator | AliasFree) -> bool:
@@ -60,14 +56,11 @@ def portable_generator(
         arguments["grid"] = grid
     if isinstance(config, GeneratorConfig):
         return _filled(portable.Generator, arguments, tensors, prefix)
-    arguments |= {theirs: getattr(config, ours) for ours, theirs in _ALIAS_FREE_NAMES.items()}
+    arguments |= {theirs: getattr(config, ours) for ours, (theirs, _) in ARGUMENTS.items()}
+    arguments["use_radial_filters"] = config.radial
     arguments |= {"channel_base": config.cbase * config.widening, "channel_max": config.cmax * config.widening}
-    *bands, _ = bands_of(config, shape)
-    tensors = dict(tensors)
-    for source, band in zip([bands[0], *bands], bands, strict=False):
-        filters, layer = filters_between(config, source, band), f"{prefix}synthesis.{band.name}"
-        tensors |= {f"{layer}.up_filter": torch.tensor(filters.up), f"{layer}.down_filter": torch.tensor(filters.down)}
-    return _filled(AliasFreeGenerator, arguments, tensors, prefix)
+    filters = {prefix + name: torch.tensor(taps) for name, taps in designed_filters(config, shape)}
+    return _filled(AliasFreeGenerator, arguments, {**tensors, **filters}, prefix)
 
 
 def portable_discriminator(

@@ -81,18 +81,9 @@ def _traceable(G: StyleSampler, mean_style: MeanStyle) -> Callable[[Tensor | Non
 def _make_traceable(network: Network) -> None:
     if isinstance(network, AliasFree):  # our own filtering is tuned for speed, and traces to a vast graph
         plain = portable_generator(network.config, network.shape, network.state_dict()).synthesis
-        network.add_module("synthesis", _IgnoringNoise(plain))
+        network.add_module("synthesis", plain)
     if isinstance(network, pggan.Generator):  # it branches on these buffers, whose values tracing cannot see
         vars(network).update(stage=float(network.stage), fade=float(network.fade))
-
-
-class _IgnoringNoise(nn.Module):
-    def __init__(self, synthesis: nn.Module) -> None:
-        super().__init__()
-        self.synthesis = synthesis
-
-    def forward(self, ws: Tensor, _noise: object) -> Tensor:
-        return self.synthesis(ws)
 
 
 class _Call(nn.Module):

@@ -146,7 +146,7 @@ class AliasFreeSynthesis(nn.Module):
             self.add_module(self.layer_names[-1], layer)
             inputs, in_rate, in_side = width, rate, side
 
-    def forward(self, ws: Tensor, **_hints: Any) -> Tensor:
+    def forward(self, ws: Tensor, _noise: Any = None, **_hints: Any) -> Tensor:
         if tuple(ws.shape[1:]) != (self.num_ws, self.w_dim):
             raise ValueError(f"ws must have shape [N, {self.num_ws}, {self.w_dim}], not {list(ws.shape)}")
         x = self.input(ws[:, 0].float())

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from dnnlib.download import cache_path, local_file
 from dnnlib.errors import SteadyGANError, describe_os_error, import_extra
-from dnnlib.files import atomic_write, cache_folder
+from dnnlib.files import cache_folder, write_text
 from training.engine.model import Source
 
 NVIDIA_LICENCE = "NVIDIA Source Code License, non-commercial"
@@ -144,8 +144,7 @@ def _from_hub(place: str) -> Path:
         return folder / known
     chosen = _download(repository, file, folder)
     if not file:
-        with atomic_write(choice) as record:
-            record.write(chosen.encode())
+        write_text(choice, chosen)
     return folder / chosen
 
 
@@ -165,8 +164,7 @@ def _download(repository: str, file: str, folder: Path) -> str:
             link = f"{hub.constants.ENDPOINT}/{repository}"
             print(_notice(f"hf://{repository}/{file}", ", ".join(licences) or "none stated", link), file=sys.stderr)
             hub.hf_hub_download(repository, file, local_dir=folder)
-            with atomic_write(folder / _LICENCE_NOTE) as note:
-                note.write(", ".join(name for name in licences if name != "unknown").encode())
+            write_text(folder / _LICENCE_NOTE, ", ".join(name for name in licences if name != "unknown"))
     except SteadyGANError:
         raise
     except Exception as error:  # the client's errors share no base class

@@ -1,12 +1,10 @@
 """The names and shapes in rosinality/stylegan2-pytorch's state dicts. Its values are ours, with no flip or scale."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from dnnlib.restricted_pickle import show
-from training.checkpoints.nvidia.network import LARGEST_SIDE, Network, Unsupported, check_filter
+from training.checkpoints.nvidia.network import LARGEST_SIDE, Entry, Network, renamed
 
 GENERATOR_MARK, DISCRIMINATOR_MARK = "input.input", "final_linear.1.weight"
 MAP_LR_MULTIPLIER = 0.01
@@ -14,18 +12,10 @@ CBASE, CMAX = 16384, 512  # at a channel_multiplier of 1
 UPSAMPLING_GAIN = 4.0  # in the stored filters that double a map
 
 
-class Entry(NamedTuple):
-    theirs: str
-    ours: str | None = None  # None for a fixed filter
-    leading: int = 0  # further axes of size 1 that theirs has in front
-    trailing: int = 0  # and at the end
-    gain: float = 1.0  # of a filter
-
-
 def generator_entries(doublings: int, map_depth: int) -> Iterator[Entry]:
     for index in range(map_depth):
         yield from _dense(f"style.{index + 1}", f"mapping.fc{index}")
-    yield Entry(GENERATOR_MARK, "synthesis.b4.const", 1)
+    yield Entry(GENERATOR_MARK, "synthesis.b4.const", (0,))
     yield from _styled("conv1", "synthesis.b4.conv1", 0)
     yield from _to_rgb("to_rgb1", "synthesis.b4.torgb")
     for index in range(doublings):
@@ -50,37 +40,14 @@ def discriminator_entries(doublings: int) -> Iterator[Entry]:
     yield from _dense("final_linear.1", "b4.out")
 
 
-def read_generator(arrays: dict[str, np.ndarray], owner: str, multiplier: int) -> Network:
-    """The mean style and, in early files, the noise maps are not among the arrays."""
-    doublings = sum(f"to_rgbs.{index}.conv.weight" in arrays for index in range(LARGEST_SIDE.bit_length()))
+def read_network(arrays: dict[str, np.ndarray], owner: str, multiplier: int) -> Network:
+    """A generator's mean style and, in early files, its noise maps are not among the arrays."""
+    layer = "convs.{}.conv1.0.weight" if owner == "D" else "to_rgbs.{}.conv.weight"
+    doublings = sum(layer.format(index) in arrays for index in range(LARGEST_SIDE.bit_length()))
     map_depth = sum(name.startswith("style.") and name.endswith(".weight") for name in arrays)
+    entries = discriminator_entries(doublings) if owner == "D" else generator_entries(doublings, map_depth)
     settings = {"map_lr_multiplier": MAP_LR_MULTIPLIER, "clamp": 0.0, "cbase": CBASE * multiplier, "cmax": CMAX}
-    renamed = _renamed(arrays, owner, generator_entries(doublings, map_depth))
-    return Network(settings, renamed, optional=("mapping.w_avg", ".noise_const"))
-
-
-def read_discriminator(arrays: dict[str, np.ndarray], owner: str, multiplier: int) -> Network:
-    doublings = sum(f"convs.{index}.conv1.0.weight" in arrays for index in range(LARGEST_SIDE.bit_length()))
-    settings = {"map_lr_multiplier": MAP_LR_MULTIPLIER, "clamp": 0.0, "cbase": CBASE * multiplier, "cmax": CMAX}
-    return Network(settings, _renamed(arrays, owner, discriminator_entries(doublings)))
-
-
-def _renamed(arrays: dict[str, np.ndarray], owner: str, entries: Iterator[Entry]) -> dict[str, np.ndarray]:
-    unused, renamed = dict(arrays), {}
-    for entry in entries:
-        array = unused.pop(entry.theirs, None)
-        if array is None:
-            continue  # the check of the layout names it, if it is needed
-        if entry.ours is None:
-            check_filter(array, f"{owner}.{entry.theirs}", entry.gain)
-            continue
-        inner = array.shape[entry.leading : array.ndim - entry.trailing]
-        if array.shape != (1,) * entry.leading + inner + (1,) * entry.trailing:
-            raise Unsupported(f"{owner}.{entry.theirs} has shape {list(array.shape)}")
-        renamed[entry.ours] = array.reshape(inner)
-    if unused:
-        raise Unsupported(f"{owner} has {show(next(iter(unused)))}, which ours does not")
-    return renamed
+    return Network(settings, renamed(arrays, owner, entries), optional=("mapping.w_avg", ".noise_const"))
 
 
 def _dense(theirs: str, ours: str) -> Iterator[Entry]:
@@ -94,14 +61,14 @@ def _conv(theirs: str, position: int, ours: str) -> Iterator[Entry]:
 
 
 def _styled(theirs: str, ours: str, noise_index: int) -> Iterator[Entry]:
-    yield Entry(f"{theirs}.conv.weight", f"{ours}.weight", 1)
+    yield Entry(f"{theirs}.conv.weight", f"{ours}.weight", (0,))
     yield from _dense(f"{theirs}.conv.modulation", f"{ours}.affine")
-    yield Entry(f"{theirs}.noise.weight", f"{ours}.noise_strength", 1)
+    yield Entry(f"{theirs}.noise.weight", f"{ours}.noise_strength", (0,))
     yield Entry(f"{theirs}.activate.bias", f"{ours}.bias")
-    yield Entry(f"noises.noise_{noise_index}", f"{ours}.noise_const", 2)
+    yield Entry(f"noises.noise_{noise_index}", f"{ours}.noise_const", (0, 1))
 
 
 def _to_rgb(theirs: str, ours: str) -> Iterator[Entry]:
-    yield Entry(f"{theirs}.conv.weight", f"{ours}.weight", 1)
+    yield Entry(f"{theirs}.conv.weight", f"{ours}.weight", (0,))
     yield from _dense(f"{theirs}.conv.modulation", f"{ours}.affine")
-    yield Entry(f"{theirs}.bias", f"{ours}.bias", 1, 2)
+    yield Entry(f"{theirs}.bias", f"{ours}.bias", (0, 2, 3))

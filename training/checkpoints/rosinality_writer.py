@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,10 +16,10 @@ from dnnlib.log import warn
 from dnnlib.ops.activation import GAIN, SLOPE
 from dnnlib.settings import build
 from training.checkpoints import rosinality
-from training.checkpoints.convert import config_of
+from training.checkpoints.convert import check_plain, config_of
 from training.checkpoints.lineage import as_note
 from training.checkpoints.mean_style import exported_tensors
-from training.checkpoints.nvidia.network import FILTER
+from training.checkpoints.nvidia.network import FILTER, Entry
 from training.data.shape import DataShape, doublings
 from training.engine.model import SavedModel
 from training.networks.interfaces import StyleSampler
@@ -76,9 +77,9 @@ def _discriminator_of(model: SavedModel) -> DiscriminatorConfig:
     if base_name(model.recipe) != "stylegan2" or "D.b4.out.weight" not in model.tensors:
         raise SteadyGANError(f"This file has no StyleGAN2 discriminator that can be read. {remedy}")
     config = build(StyleGAN2Config, model.settings).discriminator
-    for key, theirs in {"architecture": "resnet", "mbstd_channels": 1, "doublings": None}.items():
-        if getattr(config, key) != theirs:
-            raise _cannot_hold(f"its discriminator.{key} is {getattr(config, key)}", remedy)
+    check_plain(config, "discriminator", remedy)
+    if config.architecture != "resnet":
+        raise _cannot_hold(f"its discriminator.architecture is {config.architecture}", remedy)
     return config
 
 
@@ -118,16 +119,15 @@ def _under(prefix: str, model: SavedModel) -> Tensors:
     return {name.removeprefix(prefix): value for name, value in model.tensors.items() if name.startswith(prefix)}
 
 
-def _their_names(tensors: Tensors, entries: Iterable[rosinality.Entry]) -> Tensors:
+def _their_names(tensors: Tensors, entries: Iterable[Entry]) -> Tensors:
     renamed = {}
     for entry in entries:
-        value = torch.from_numpy(FILTER * entry.gain) if entry.ours is None else tensors[entry.ours]
-        shape = (1,) * entry.leading + value.shape + (1,) * entry.trailing
-        renamed[entry.theirs] = value.float().contiguous().view(shape)
+        value = FILTER * entry.gain if entry.ours is None else tensors[entry.ours].contiguous().numpy()
+        renamed[entry.theirs] = torch.tensor(np.expand_dims(value, entry.units), dtype=torch.float32)
     return renamed
 
 
-def _fresh_adam(entries: Iterable[rosinality.Entry], interval: int) -> dict[str, Any]:
+def _fresh_adam(entries: Iterable[Entry], interval: int) -> dict[str, Any]:
     """No moments yet. Loading it replaces their flags' values, so it has those flags' defaults."""
     count = sum(entry.ours is not None and not entry.ours.endswith(".noise_const") for entry in entries)
     pace = interval / (interval + 1)

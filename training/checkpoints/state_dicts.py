@@ -4,7 +4,6 @@ Programs choose their own keys (`g_ema`, `state_dict` with `decoder.` inside, or
 by a tensor that only it has.
 """
 
-import dataclasses
 from collections.abc import Collection
 from functools import partial
 from pathlib import Path
@@ -20,7 +19,7 @@ from training.checkpoints import rosinality
 from training.checkpoints.lineage import of_foreign_file
 from training.checkpoints.nvidia import foreign
 from training.checkpoints.nvidia.network import Network, Unsupported, without_filters
-from training.checkpoints.nvidia.parts import EVERY_PART, assemble_stylegan
+from training.checkpoints.nvidia.parts import EVERY_PART, assemble
 from training.engine.model import SavedModel, restore
 from training.networks.stylegan2.layers import Mapping
 
@@ -57,7 +56,7 @@ def read_state_dicts(path: Path, parts: Collection[str] = EVERY_PART) -> SavedMo
             raise foreign.explain_contents(file.contents, "torch.save file")
         readers = {name: partial(_network, file, tensors, place, name) for name, place in places.items()}
         names = "rosinality's" if places["G_ema"].is_rosinality else "NVIDIA's"
-        model = assemble_stylegan(f"torch.save file ({names} names)", readers, parts, path.stat().st_size)
+        model = assemble(f"torch.save file ({names} names)", readers, parts, path.stat().st_size)
     for owner in ("G_ema", "G"):
         if f"{owner}.mapping.w_avg" in model.tensors and places[owner].is_rosinality:
             _complete(model, owner)
@@ -105,10 +104,10 @@ def _network(file: TorchFile, tensors: dict[str, Call], place: _Place, owner: st
     if not place.is_rosinality:
         return Network(dict(_NVIDIA_DEFAULTS), without_filters(arrays, owner))
     arrays.pop("latent_avg", None)  # beside the weights of a bare state dict
-    if not place.is_generator:
-        return rosinality.read_discriminator(arrays, owner, _multiplier(file.contents))
-    network = rosinality.read_generator(arrays, owner, _multiplier(file.contents))
-    return dataclasses.replace(network, arrays=network.arrays | _stored_mean(file, tensors))
+    network = rosinality.read_network(arrays, owner, _multiplier(file.contents))
+    if place.is_generator:
+        network.arrays.update(_stored_mean(file, tensors))
+    return network
 
 
 def _multiplier(contents: dict[Any, Any]) -> int:

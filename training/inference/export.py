@@ -10,7 +10,6 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.log import warn
 from dnnlib.marks import Container, marked_write
 from dnnlib.options import checked, from_arguments
-from dnnlib.settings import Settings
 from training.checkpoints.lineage import without_paths
 from training.checkpoints.nvidia.parts import EVERY_PART, GENERATOR_ONLY
 from training.checkpoints.nvidia.writer import pickle_bytes
@@ -34,9 +33,6 @@ from training.inference.piece.page import piece_bytes
 from training.networks.interfaces import LatentSampler, Translator
 
 _CPU = torch.device("cpu")
-# portable.py, which is behind NVIDIA's pickles, and rosinality's classes need these values.
-_PORTABLE_G = {"generator.connections": "skip", "generator.doublings": None}
-_PORTABLE_D = {"discriminator.mbstd_channels": 1, "discriminator.doublings": None}
 
 
 def export(source: str | Path, options: ExportOptions) -> list[Path]:
@@ -99,26 +95,9 @@ def _encoded(model: SavedModel, options: ExportOptions) -> tuple[Container, byte
             )
         return "onnx", onnx_bytes(network)
     G = generator_of(model, _CPU, f"The format {file_format}")
-    _check_holds(file_format, model, _PORTABLE_G, "Export it as safetensors or onnx.")
     if file_format == "rosinality":
         return "zip", rosinality_bytes(model, G, options.discriminator, options.force)
-    return "pickle", pickle_bytes(_with_portable_critic(model), G)
-
-
-def _check_holds(file_format: str, model: SavedModel, required: Settings, remedy: str) -> None:
-    for key, value in required.items():
-        if model.settings.get(key, value) != value:
-            raise SteadyGANError(
-                f"The format {file_format} cannot hold a network with {key}={model.settings[key]}. {remedy}"
-            )
-
-
-def _with_portable_critic(model: SavedModel) -> SavedModel:
-    """Without D's tensors the pickle gets an untrained D, which may as well be an ordinary one."""
-    if any(name.startswith("D.") for name in model.tensors):
-        _check_holds("nvidia-pkl", model, _PORTABLE_D, "To leave D out, export as safetensors, and that as a pickle.")
-    settings = {key: value for key, value in model.settings.items() if key not in _PORTABLE_D}
-    return dataclasses.replace(model, settings=settings)
+    return "pickle", pickle_bytes(model, G)
 
 
 def _generator_alone(model: SavedModel) -> SavedModel:

@@ -3,12 +3,13 @@
 import functools
 import pickle
 import sys
+import tempfile
 import types
+from pathlib import Path
 from unittest import mock
 
-from dnnlib.restricted_pickle import ARRAY_NAMES, parse
 from tests.support import REFERENCE
-from training.checkpoints import r3gan
+from training.checkpoints.nvidia.reader import read_pickle
 
 NEW, OLD = REFERENCE / "r3gan-cond-rgb32.pkl", REFERENCE / "r3gan-old-rgb16.pkl"
 FOREIGN = ("R3GAN", "BaselineGAN", "training")
@@ -58,11 +59,7 @@ def dumps(contents):
         return pickle.dumps(contents, 4)
 
 
-def parsed(data):
-    return parse(data, ARRAY_NAMES | r3gan.NAMES, ("collections.OrderedDict",))[0]
-
-
 def read(data):
-    contents = parsed(data)
-    assert r3gan.recognises(contents)
-    return r3gan.read_model(contents, len(data))
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "r3gan.pkl")).write_bytes(data)
+        return read_pickle(path)

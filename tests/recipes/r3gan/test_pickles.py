@@ -8,11 +8,12 @@ from torch import nn
 
 from dnnlib.devices import Placement
 from dnnlib.errors import SteadyGANError
-from dnnlib.restricted_pickle import Call
+from dnnlib.restricted_pickle import ARRAY_NAMES, Call, parse
 from dnnlib.settings import build
-from tests.recipes.r3gan.files import NEW, OLD, at, dumps, opened, parsed, read
+from tests.recipes.r3gan.files import NEW, OLD, at, dumps, opened, read
 from tests.support import cli, make_zip, run, tensors_of
-from training.checkpoints.r3gan import read_model, recognises
+from training.checkpoints.nvidia.parts import assemble
+from training.checkpoints.r3gan import NAMES, is_network, read_network
 from training.data.shape import DataShape
 from training.recipes.r3gan import R3GAN, R3GANConfig
 from training.runs.transfer import start_values
@@ -56,7 +57,7 @@ def test_the_average_alone_with_the_plain_ops_names(model):
 
 def test_other_pickles_are_left_to_their_readers():
     stylegan = Call("training.networks.Generator", (), {"_modules": {"mapping": None, "synthesis": None}})
-    assert not any(map(recognises, (None, [], {}, {"G_ema": 3}, {"G_ema": stylegan})))
+    assert not any(map(is_network, (None, [], {}, 3, stylegan)))
 
 
 def with_tensor(path, value, table="_parameters"):
@@ -70,7 +71,7 @@ def with_tensor(path, value, table="_parameters"):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (with_tensor(f"{BLOCK}.NonLinearity2.Bias", None), rf"G_ema.Model.{BLOCK}.NonLinearity2.Bias is missing"),
+        (with_tensor(f"{BLOCK}.NonLinearity2.Bias", None), "G_ema.stages.1.blocks.0.filter.bias is missing"),
         (with_tensor(f"{BLOCK}.LinearLayer2.Layer.weight", torch.zeros(16, 8, 5, 5)), r"ours has \[16, 8, 3, 3\]"),
         (with_tensor(f"{BLOCK}.LinearLayer1.Layer.weight", torch.zeros(16)), r"has shape \[16\]"),
         (with_tensor("AggregationLayer.Layer.weight", torch.zeros(2, 8, 1, 1)), "2 channels"),
@@ -94,20 +95,17 @@ def test_a_damaged_network_is_refused(damage, message):
         read(dumps({"G_ema": G}))
 
 
-def test_networks_that_do_not_belong_together_are_refused():
-    old = opened(OLD)
-    for contents, message in (
-        ({"G": old["G"]}, "lacks G_ema"),
-        ({"G_ema": old["G_ema"], "D": nn.Parameter(torch.zeros(1))}, "D is a torch"),
-        ({"G_ema": old["G_ema"], "D": opened(NEW)["D"]}, "D has 4 stages, and G_ema has 3"),
-    ):
-        with pytest.raises(SteadyGANError, match=message):
-            read(dumps(contents))
+def test_a_discriminator_that_does_not_belong_is_left_out():
+    for D, message in ((nn.Parameter(torch.zeros(1)), "D is a torch"), (opened(NEW)["D"], "It is for 32x32 RGB")):
+        model = read(dumps({"G_ema": opened(OLD)["G_ema"], "D": D}))
+        assert message in model.lacks[0] and all(name.startswith("G_ema.") for name in model.tensors)
+        assert model.settings["discriminator.widths"] == (16, 8, 8)
 
 
 def test_shared_tensors_cannot_fill_the_memory():
+    G = parse(dumps(opened(OLD)["G_ema"]), ARRAY_NAMES | NAMES, ["collections.OrderedDict"])[0]
     with pytest.raises(SteadyGANError, match="far larger than the file"):
-        read_model(parsed(dumps({"G_ema": opened(OLD)["G_ema"]})), file_size=1000)
+        assemble("a test", {"G_ema": lambda: read_network(G, "G_ema")}, (), file_size=1000)
 
 
 def transferred_to(shape, source):

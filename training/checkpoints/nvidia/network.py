@@ -1,14 +1,15 @@
 """One network as a file describes it, whichever flavour the file is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.options import SettingError
 from dnnlib.restricted_pickle import DamagedPickle, as_array, as_scalar, expect, show
-from dnnlib.settings import Settings
+from dnnlib.settings import Settings, build
 from training.data.shape import DataShape, is_trainable_size
 
 FILTER_TAPS = (1, 3, 3, 1)
@@ -17,15 +18,27 @@ LARGEST_SIDE = 2**16
 NOISE = (".noise_const", ".noise_strength")
 FILTER = np.outer(FILTER_TAPS, FILTER_TAPS) / sum(FILTER_TAPS) ** 2
 
+Arrays = dict[str, np.ndarray]
+
 
 @dataclass(frozen=True)
 class Network:
     """What a file states. The sizes that it leaves out are measured from the arrays."""
 
     settings: Settings  # of its own section, without the section's name
-    arrays: dict[str, np.ndarray]  # named and laid out as ours, but still views of the file
+    arrays: Arrays  # named and laid out as ours, but still views of the file
     optional: tuple[str, ...] = ()  # ends of the names of arrays that are zero if absent
-    alias_free: DataShape | None = None  # the pictures of a StyleGAN3 generator, which its arrays do not tell
+    recipe: str = "stylegan2"
+    shape: DataShape | None = None  # of its pictures; StyleGAN2's is left to be measured
+
+
+class Entry(NamedTuple):
+    """A tensor that another program names otherwise."""
+
+    theirs: str
+    ours: str | None = None  # None for a fixed filter
+    units: tuple[int, ...] = ()  # further axes of size 1 that theirs has
+    gain: float = 1.0  # of a filter
 
 
 class Unsupported(SteadyGANError):
@@ -83,7 +96,7 @@ class Tree:
     def __init__(self, root: Any, name: str, attributes_of: Callable[[Any, str], Options]) -> None:
         self.name = name
         self.modules: dict[str, Options] = {}
-        self.arrays: dict[str, np.ndarray] = {}
+        self.arrays: Arrays = {}
         pending, entries = [("", root)], 0
         while pending:
             path, value = pending.pop(0)
@@ -109,17 +122,46 @@ class Tree:
         return {path: module for path, module in self.modules.items() if attribute in module.values}
 
 
-def check_filter(array: np.ndarray, name: str, gain: float = 1.0) -> None:
+def checked_config(config_class: type, settings: Settings) -> Any:
+    try:
+        return build(config_class, settings)
+    except SettingError as error:
+        raise Unsupported(str(error).rstrip(".")) from None
+
+
+def renamed(arrays: Arrays, owner: str, entries: Iterable[Entry]) -> Arrays:
+    """Under our names. The check of the layout names any that is needed and missing."""
+    known, ours = {entry.theirs: entry for entry in entries}, {}
+    for name, array in arrays.items():
+        if (entry := known.get(name)) is None:
+            raise Unsupported(f"{owner} has {show(name)}, which ours does not")
+        if any(array.shape[axis : axis + 1] != (1,) for axis in entry.units):
+            raise Unsupported(f"{owner}.{name} has shape {list(array.shape)}")
+        if entry.ours is None:
+            _check_filter(array, f"{owner}.{name}", entry.gain)
+        else:
+            ours[entry.ours] = array.squeeze(entry.units)
+    return ours
+
+
+def shape_of(arrays: Arrays, owner: str, name: str, axes: int) -> tuple[int, ...]:
+    if name not in arrays:
+        raise Unsupported(f"{owner}.{name} is missing")
+    shape = arrays[name].shape
+    if len(shape) != axes or 0 in shape:
+        raise Unsupported(f"{owner}.{name} has shape {list(shape)}")
+    return shape
+
+
+def _check_filter(array: np.ndarray, name: str, gain: float = 1.0) -> None:
     if not np.array_equal(array, FILTER * gain):
         raise Unsupported(f"{name} is not the filter {list(FILTER_TAPS)}")
 
 
-def without_filters(arrays: dict[str, np.ndarray], owner: str) -> dict[str, np.ndarray]:
+def without_filters(arrays: Arrays, owner: str) -> Arrays:
     """StyleGAN2's one filter is built in, so we store none."""
-    filters = {name for name in arrays if name.endswith(".resample_filter")}
-    for name in sorted(filters):
-        check_filter(arrays[name], f"{owner}.{name}")
-    return {name: array for name, array in arrays.items() if name not in filters}
+    entries = (Entry(name, None if name.endswith(".resample_filter") else name) for name in arrays)
+    return renamed(arrays, owner, entries)
 
 
 def square_shape(side: int, channels: int, label_dim: int) -> DataShape:

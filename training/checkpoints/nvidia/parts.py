@@ -9,15 +9,16 @@ import torch
 from torch import nn
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.options import SettingError
 from dnnlib.restricted_pickle import DamagedPickle, show
-from dnnlib.settings import Settings, build, flatten
-from training.checkpoints.nvidia import alias_free, sizes
-from training.checkpoints.nvidia.network import Network, Unsupported
+from dnnlib.settings import flatten
+from training.checkpoints.nvidia import sizes
+from training.checkpoints.nvidia.network import Network, Unsupported, checked_config
 from training.engine.model import SavedModel
+from training.networks import r3gan
 from training.networks.stylegan2.discriminator import Discriminator
 from training.networks.stylegan2.generator import Generator
 from training.networks.stylegan3.generator import Generator as AliasFree
+from training.recipes.r3gan import R3GANConfig
 from training.recipes.stylegan2 import StyleGAN2Config
 from training.recipes.stylegan3 import StyleGAN3Config
 
@@ -25,6 +26,11 @@ EVERY_PART = ("G_ema", "G", "D")
 GENERATOR_ONLY = ("G_ema",)
 _INSTEAD = {"G": "the average stands in for it", "D": "an untrained one stands in for it"}
 _STATE_ONLY = ("generator.w_avg_decay",)  # no weight means anything else under another value
+_CLASSES: dict[str, tuple[type, Any, Any]] = {
+    "stylegan2": (StyleGAN2Config, Generator, Discriminator),
+    "stylegan3": (StyleGAN3Config, AliasFree, Discriminator),
+    "r3gan": (R3GANConfig, r3gan.Generator, r3gan.Discriminator),
+}
 
 Reader = Callable[[], Network]
 
@@ -34,15 +40,17 @@ class ForeignModel(SavedModel):
     lacks: tuple[str, ...] = ()  # sentences, on the parts that were asked for and could not be used
 
 
-def assemble(
-    origin: str, read: Callable[[str], SavedModel], held: Collection[str], parts: Collection[str]
-) -> ForeignModel:
-    """`read` gives a network by its name. It is asked for G_ema, and for those of `parts` that the file holds."""
-    average, lacks = read("G_ema"), []
+def assemble(origin: str, readers: Mapping[str, Reader], parts: Collection[str], file_size: int) -> ForeignModel:
+    """`readers` has one for each network in the file. G_ema's is called, and those of `parts`."""
+    generator, lacks = readers["G_ema"](), []
+    grid = sizes.starting_grid(generator, "G_ema")
+    average = _model(generator, "G_ema", grid, file_size)
     settings, tensors = {"data.cond": average.shape.label_dim > 0} | average.settings, dict(average.tensors)
-    for name in (name for name in _INSTEAD if name in held and name in parts):
+    if average.recipe == "r3gan":  # unless the file has its own, D is as wide and as deep as G
+        settings |= {f"discriminator.{key}": value for key, value in generator.settings.items() if key != "z_dim"}
+    for name in (name for name in _INSTEAD if name in readers and name in parts):
         try:
-            _check_belongs(part := read(name), name, average)
+            _check_belongs(part := _model(readers[name](), name, grid, file_size), name, average)
         except SteadyGANError as error:
             reason = f"It cannot be read: {error.problem}." if isinstance(error, DamagedPickle) else error
             lacks.append(f"The file's {name} is left out, so {_INSTEAD[name]}. {reason}")
@@ -52,46 +60,18 @@ def assemble(
     return ForeignModel(origin, average.recipe, dict(sorted(settings.items())), average.shape, tensors, tuple(lacks))
 
 
-def assemble_stylegan(
-    origin: str, readers: Mapping[str, Reader], parts: Collection[str], file_size: int
-) -> ForeignModel:
-    average = readers["G_ema"]()
-
-    def read(name: str) -> SavedModel:
-        if name == "D":
-            return _discriminator(readers[name](), sizes.starting_grid(average, "G_ema"), file_size)
-        return _generator(average if name == "G_ema" else readers[name](), name, file_size)
-
-    return assemble(origin, read, readers, parts)
-
-
-def _generator(network: Network, owner: str, file_size: int) -> SavedModel:
-    measured, shape = (
-        (network.settings, network.alias_free) if network.alias_free else sizes.measure_generator(network, owner)
-    )
-    settings = flatten({"generator": measured})
-    config = checked_config(StyleGAN3Config if network.alias_free else StyleGAN2Config, settings).generator
-    if network.alias_free:
-        network = alias_free.without_filters(network, owner, config, shape)
+def _model(network: Network, owner: str, grid: sizes.Grid, file_size: int) -> SavedModel:
+    """`grid` is the average's smallest map, which the others must share."""
+    config_class, G, D = _CLASSES[network.recipe]
+    section, kind = ("discriminator", D) if owner == "D" else ("generator", G)
+    measure = sizes.measure_discriminator if owner == "D" else sizes.measure_generator
+    own, shape = network.settings, network.shape
+    if shape is None:
+        own, shape = measure(network.arrays, own, owner, grid)
+    settings = flatten({section: own})
     with torch.device("meta"):
-        blank = (AliasFree if network.alias_free else Generator)(config, shape)
-    recipe = "stylegan3" if network.alias_free else "stylegan2"
-    return SavedModel(owner, recipe, settings, shape, own_copies(_matched(network, owner, blank), file_size))
-
-
-def _discriminator(network: Network, grid: sizes.Grid, file_size: int) -> SavedModel:
-    measured, shape = sizes.measure_discriminator(network, "D", grid)
-    settings = flatten({"discriminator": measured})
-    with torch.device("meta"):
-        blank = Discriminator(checked_config(StyleGAN2Config, settings).discriminator, shape)
-    return SavedModel("D", "stylegan2", settings, shape, own_copies(_matched(network, "D", blank), file_size))
-
-
-def checked_config(config_class: type, settings: Settings) -> Any:
-    try:
-        return build(config_class, settings)
-    except SettingError as error:
-        raise Unsupported(str(error).rstrip(".")) from None
+        blank = kind(getattr(checked_config(config_class, settings), section), shape)
+    return SavedModel(owner, network.recipe, settings, shape, _own_copies(_matched(network, owner, blank), file_size))
 
 
 def _check_belongs(part: SavedModel, name: str, average: SavedModel) -> None:
@@ -120,7 +100,7 @@ def _matched(network: Network, owner: str, blank: nn.Module) -> dict[str, np.nda
     return arrays
 
 
-def own_copies(arrays: Mapping[str, np.ndarray], most_values: int) -> dict[str, torch.Tensor]:
+def _own_copies(arrays: Mapping[str, np.ndarray], most_values: int) -> dict[str, torch.Tensor]:
     """In float32. Tensors may share a storage in the file, but not so as to fill the memory."""
     if sum(array.size for array in arrays.values()) > most_values:
         raise DamagedPickle("its tensors are far larger than the file")

@@ -11,7 +11,7 @@ from dnnlib.signatures import HEAD_BYTES, TORCH_SAVE, kind_of_file
 from training.checkpoints import r3gan
 from training.checkpoints.lineage import of_foreign_file
 from training.checkpoints.nvidia import foreign, pytorch, tensorflow
-from training.checkpoints.nvidia.parts import EVERY_PART, Reader, assemble, assemble_stylegan
+from training.checkpoints.nvidia.parts import EVERY_PART, Reader, assemble
 from training.engine.model import SavedModel
 
 ALLOWED_NAMES = ARRAY_NAMES | r3gan.NAMES | {pytorch.MODULE, tensorflow.NETWORK, "builtins.set"}
@@ -29,12 +29,9 @@ def read_pickle(path: Path, parts: Collection[str] = EVERY_PART) -> SavedModel:
     with foreign.errors_about(path):
         with path.open("rb") as file:
             foreign.check_is_pickle(file.read(HEAD_BYTES))
-        data = path.read_bytes()
-        contents, _ = parse(data, ALLOWED_NAMES, DICT_CLASSES)
+        contents, size = parse(path.read_bytes(), ALLOWED_NAMES, DICT_CLASSES)
         try:
-            if r3gan.recognises(contents):
-                return of_foreign_file(_read_r3gan(_networks(contents), parts, len(data)), contents)
-            return of_foreign_file(assemble_stylegan(*_readers(contents), parts, len(data)), contents)
+            return of_foreign_file(assemble(*_readers(contents), parts, size), contents)
         except DamagedPickle as error:  # it parsed to its end, so it is more likely a fork's
             raise UnusualPickle(error.problem) from None
 
@@ -55,13 +52,6 @@ def read_training_data(path: Path) -> TrainingData | None:
     return None
 
 
-def _read_r3gan(found: dict[str, Any], parts: Collection[str], file_size: int) -> SavedModel:
-    def beside_the_average(name: str) -> SavedModel:
-        return r3gan.read_model({each: found.get(each) for each in ("G_ema", name)}, file_size)
-
-    return assemble("R3GAN pickle", beside_the_average, found, parts)
-
-
 def _readers(contents: Any) -> tuple[str, dict[str, Reader]]:
     """The flavour in words, and a reader for each network that is there."""
     found = _networks(contents)
@@ -70,6 +60,8 @@ def _readers(contents: Any) -> tuple[str, dict[str, Reader]]:
             origin, flavour = pytorch.origin_of(average), (pytorch.read_generator, pytorch.read_discriminator)
         case Call(tensorflow.NETWORK):
             origin, flavour = "NVIDIA pickle (TensorFlow)", (tensorflow.read_generator, tensorflow.read_discriminator)
+        case average if r3gan.is_network(average):
+            return "R3GAN pickle", {name: partial(r3gan.read_network, value, name) for name, value in found.items()}
         case _:
             raise foreign.explain_contents(contents)
     generator, discriminator = flavour

@@ -4,6 +4,7 @@ import inspect
 import io
 import pickle
 import re
+from dataclasses import replace
 from typing import Any
 
 from torch import nn
@@ -12,7 +13,7 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.log import warn
 from dnnlib.settings import build
 from training.checkpoints import portable, portable_alias_free
-from training.checkpoints.convert import config_of, portable_discriminator, portable_generator
+from training.checkpoints.convert import check_plain, config_of, portable_discriminator, portable_generator
 from training.checkpoints.lineage import as_note
 from training.checkpoints.mean_style import MeanStyle, exported_tensors
 from training.checkpoints.nvidia.pytorch import MODULE
@@ -37,6 +38,9 @@ def pickle_bytes(model: SavedModel, network: StyleSampler) -> bytes:
     if base_name(model.recipe) in _CONFIGS and not has_other_D:
         config = build(_CONFIGS[base_name(model.recipe)], model.settings)
         discriminator, seed, lack = config.discriminator, config.training.seed, "this file holds a generator only"
+        if "D.b4.out.weight" not in tensors:  # the untrained one may as well be plain
+            discriminator = replace(discriminator, mbstd_channels=1, doublings=None)
+        check_plain(discriminator, "discriminator", "To leave D out, export as safetensors, and that as a pickle.")
     else:
         discriminator, seed = DiscriminatorConfig(cbase=generator.cbase, cmax=generator.cmax), 0
         lack = f"NVIDIA's tools cannot hold the discriminator of the recipe {model.recipe}"
