@@ -16,7 +16,7 @@ from typing import BinaryIO, Literal
 
 from dnnlib.files import atomic_write
 
-Container = Literal["png", "gif", "webp", "mp4", "zip", "onnx", "pickle", "html"]
+Container = Literal["png", "gif", "webp", "mp4", "zip", "onnx", "pickle", "html"]  # mp4 also serves QuickTime
 DIGITS = 16
 _MARK = "Made by SteadyGAN from [{}], checksum {}"
 _PATTERN = re.compile(rb"Made by SteadyGAN from \[([0-9a-f]*)\], checksum ([0-9a-f]{16})")
@@ -33,7 +33,8 @@ def digest(*parts: bytes | memoryview | str) -> str:
 
 @contextlib.contextmanager
 def marked_write(path: Path, container: Container, source: str = "") -> Iterator[BinaryIO]:
-    """As `atomic_write`, and then adds the mark where the format allows a remark. `mp4` also serves QuickTime."""
+    """As `atomic_write`, in a folder that need not exist. The mark goes where the format allows a remark."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path) as file:
         yield file
         file.flush()

@@ -190,7 +190,7 @@ class Generator:
         if not isinstance(other, Generator):
             raise BadArgumentError(f"other must be a Generator, not a {type(other).__name__}.")
         given = {"ratio": ratio, "split": split, "split_layer": split_layer, "soft": soft, "mapping": mapping}
-        model = blend(self._saved.model, other._saved.model, from_arguments(Mix, given))
+        model = blend(self._saved.model, other._saved.model, from_arguments(Mix, given))[0]
         return Generator(load.sampler_of(model, self.device), Snapshot(model, None))
 
     @checks.explained("write an .mp4 file")

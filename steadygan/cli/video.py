@@ -12,8 +12,12 @@ from training.inference.video.options import VideoOptions
 def command(network: str, options: VideoOptions) -> None:
     """Make a video that loops through seeds or keyframes, or a time-lapse of a run."""
     with common.loading_to_draw():
+        from training.inference.load import load_sampler
         from training.inference.video.timelapse import write_timelapse
-        from training.inference.video.walk import write_walk
+        from training.inference.video.walk import write_film
 
-    count = (write_timelapse if options.timelapse else write_walk)(network, options)
+    if options.timelapse:
+        count = write_timelapse(network, options)
+    else:
+        count = write_film(load_sampler(network, options.device, "`video`"), options.output, options)
     common.say_written(count, "frame", options.output)

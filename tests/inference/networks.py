@@ -1,15 +1,20 @@
 """Small networks of every shape, with no tensor left at a value that would hide a mistake."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from PIL import Image
 
+from dnnlib.options import from_arguments
 from dnnlib.randomness import generator
 from dnnlib.settings import build
 from tests.support import REFERENCE, cli
 from training.data.shape import DataShape
 from training.engine.model import SavedModel
 from training.engine.snapshot import Snapshot, write_snapshot
+from training.inference.video.options import FilmOptions
+from training.inference.video.walk import film_of
 from training.networks.layers import init_weights
 from training.networks.stylegan2.discriminator import Discriminator
 from training.networks.stylegan2.generator import Generator
@@ -81,6 +86,15 @@ def generated(network, outdir, seeds, *flags):
     """[N, H, W, C]."""
     succeed("generate", f"--network={network}", f"--outdir={outdir}", f"--seeds={','.join(map(str, seeds))}", *flags)
     return np.stack([pixels(outdir / f"seed{seed:04d}.png") for seed in seeds])
+
+
+def make_film(G, **options):
+    return film_of(G, from_arguments(FilmOptions, options))
+
+
+def frames_at(film, frames):
+    """uint8 [N, H, W, C]."""
+    return np.stack([*replace(film, count=len(frames), pose=lambda index, cell: film.pose(frames[index], cell))])
 
 
 def levels_apart(first, second):

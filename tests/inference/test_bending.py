@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from tests.inference.networks import generated, levels_apart, names_in, refusal
+from tests.inference.networks import frames_at, generated, levels_apart, make_film, names_in, refusal
 from tests.support import REFERENCE
 from training.inference.edit.bending import bent
 from training.inference.edit.spec import BENDS, Bend
 from training.inference.load import load_sampler
-from training.inference.video.walk import make_film
 from training.networks.interfaces import FeatureLayer
 
 MAPS = torch.randn(2, 3, 4, 8, generator=torch.Generator().manual_seed(0))
@@ -58,7 +57,7 @@ def test_a_film_is_bent_as_a_picture_is(name, tmp_path):
     plain = generated(network, tmp_path, [1, 2])
     pictures = generated(network, tmp_path, [1, 2], *(f"--bend={bend}" for bend in bends))
     film = make_film(load_sampler(network, "cpu"), seeds=[1, 2], w_frames=1, bend=bends)
-    assert bends[1] == "mute=1@2:0-1,3" and levels_apart(film.draw([0, 1]), pictures) <= 1 < levels_apart(
+    assert bends[1] == "mute=1@2:0-1,3" and levels_apart(frames_at(film, [0, 1]), pictures) <= 1 < levels_apart(
         plain, pictures
     )
     assert np.array_equal(generated(network, tmp_path, [1, 2], "--bend=scale=1@0", "--bend=turn=0@1"), plain)

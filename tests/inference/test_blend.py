@@ -12,11 +12,15 @@ from tests.support import REFERENCE
 from training.checkpoints.lineage import FOREIGN
 from training.engine.model import Source
 from training.engine.snapshot import Snapshot, read_snapshot, write_snapshot
+from training.inference.blend import weights
 from training.inference.blend.shares import Mix
-from training.inference.blend.weights import blend
 from training.inference.load import load_generator, read_network
 
 ALIAS_FREE, R3GAN = REFERENCE / "sg3t-cond-rgb32.pkl", REFERENCE / "r3gan-old-rgb16.pkl"
+
+
+def blended_by(first, second, mix):
+    return weights.blend(first, second, mix)[0]
 
 
 def model_of(file):
@@ -48,7 +52,7 @@ def test_either_end_is_its_parent(kind, short_run):
     ]
     for parent, mixes in ends:
         for mix in mixes:
-            blended = blend(first, second, mix)
+            blended = blended_by(first, second, mix)
             assert from_first(blended, parent) == {name for name in parent.tensors if name.startswith("G_ema.")}
             assert (blended.recipe, blended.shape) == (parent.recipe, parent.shape)
 
@@ -73,7 +77,7 @@ def test_a_pickle_blends_with_a_file_of_another_recipe(tmp_path):
 @pytest.mark.parametrize("mapping", [0, 1])
 def test_networks_with_different_labels_blend_with_the_mapping_of_either(networks, mapping, tmp_path):
     parents = [model_of(networks["named"]), child_of(model_of(networks["rgb"]))]
-    blended = blend(*parents, Mix(split=8, mapping=mapping))
+    blended = blended_by(*parents, Mix(split=8, mapping=mapping))
     assert blended.shape == parents[mapping].shape
     for name, tensor in blended.tensors.items():
         assert torch.equal(tensor, parents[mapping if ".mapping." in name else ".b16." in name].tensors[name])
@@ -87,16 +91,16 @@ def test_a_split_takes_whole_blocks_and_the_coarse_mapping(connections, tmp_path
         write_network(tmp_path / "a.safetensors", SHAPES["wide-grey"], {"generator.connections": connections})
     )
     second = child_of(first)
-    blended = blend(first, second, Mix(split=8))
+    blended = blended_by(first, second, Mix(split=8))
     assert from_first(blended, second) == {name for name in blended.tensors if ".b16." in name}
     assert from_first(blended, first) == {name for name in blended.tensors if ".b16." not in name}
-    swapped = blend(first, second, Mix(split_layer=3, mapping=1))
+    swapped = blended_by(first, second, Mix(split_layer=3, mapping=1))
     assert from_first(blended, first) - from_first(swapped, first) == {n for n in blended.tensors if ".mapping." in n}
 
 
 def test_an_alias_free_layer_keeps_the_magnitude_of_what_it_makes():
     first = model_of(ALIAS_FREE)
-    blended = blend(first, child_of(first), Mix(split=4))
+    blended = blended_by(first, child_of(first), Mix(split=4))
     coarse = {name for name in blended.tensors if any(part in name for part in (".mapping.", ".input.", ".L0_"))}
     (magnitude,) = from_first(blended, first) ^ coarse
     assert ".L1_" in magnitude and magnitude.endswith("magnitude_ema")
@@ -122,13 +126,13 @@ def test_a_soft_split_fades_over_as_many_layers():
 def test_ratios_mix_weights_of_any_generator_and_leave_the_parents_alone(networks):
     first = model_of(R3GAN)
     second = child_of(first)
-    for name, tensor in blend(first, second, Mix((0.25,))).tensors.items():
+    for name, tensor in blended_by(first, second, Mix((0.25,))).tensors.items():
         assert torch.allclose(tensor, 0.75 * first.tensors[name] + 0.25 * second.tensors[name], atol=1e-6)
-    for name, tensor in blend(first, second, Mix((0,))).tensors.items():
+    for name, tensor in blended_by(first, second, Mix((0,))).tensors.items():
         assert tensor.data_ptr() != first.tensors[name].data_ptr()
     first = model_of(networks["rgb"])
     name = "G_ema.synthesis.b8.conv1.weight"
-    mixed = blend(first, child_of(first), Mix([0, 0, 0.5, 0, 0, 0])).tensors[name]
+    mixed = blended_by(first, child_of(first), Mix([0, 0, 0.5, 0, 0, 0])).tensors[name]
     assert torch.allclose(mixed, first.tensors[name] * 1.01 + 0.005, atol=1e-6)
 
 
@@ -137,10 +141,10 @@ def test_unrelated_networks_get_a_warning(networks, tmp_path, capsys):
         model_of(networks["rgb"]),
         model_of(write_network(tmp_path / "b.safetensors", SHAPES["rgb"], seed=1)),
     )
-    blend(first, child_of(first), Mix((0.5,)))
-    blend(first, stranger, Mix((1,)))
+    blended_by(first, child_of(first), Mix((0.5,)))
+    blended_by(first, stranger, Mix((1,)))
     assert not capsys.readouterr().err
-    blend(first, stranger, Mix(split=8))
+    blended_by(first, stranger, Mix(split=8))
     assert "look unrelated" in capsys.readouterr().err
 
 
@@ -157,7 +161,7 @@ def test_unrelated_networks_get_a_warning(networks, tmp_path, capsys):
 def test_a_difference_is_named(networks, shape, settings, message, tmp_path):
     other = model_of(write_network(tmp_path / "b.safetensors", SHAPES[shape], settings))
     with pytest.raises(SteadyGANError, match=message):
-        blend(model_of(networks["rgb"]), other, Mix((0.5,)))
+        blended_by(model_of(networks["rgb"]), other, Mix((0.5,)))
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,22 @@ import torch
 from PIL import Image, ImageDraw
 
 import steadygan
-from tests.inference.networks import SHAPES, class_flags, generated, levels_apart, names_in, pixels, refusal, succeed
+from tests.inference.networks import (
+    SHAPES,
+    class_flags,
+    frames_at,
+    generated,
+    levels_apart,
+    make_film,
+    names_in,
+    pixels,
+    refusal,
+    succeed,
+)
 from tests.support import REFERENCE
 from training.inference.canvas import extended, on_canvas
 from training.inference.load import load_sampler
 from training.inference.sampling import sample, sampling_options
-from training.inference.video.walk import make_film
 
 STYLEGAN3 = REFERENCE / "sg3r-rgb32.pkl"
 
@@ -100,8 +110,8 @@ def test_every_source_of_a_film_takes_the_canvas(networks, fit, tmp_path):
         {"keyframes": tmp_path / "plain.json", **canvas},
         {"keyframes": tmp_path / "sized.json"},
     ):
-        assert levels_apart(make_film(G, w_frames=2, **options).draw([0, 2]), expected) <= 2
-    assert make_film(G, seeds=[1, 2], grid=(2, 1), loop_noise=True, **canvas).draw([0]).shape == (1, 21, 100, 3)
+        assert levels_apart(frames_at(make_film(G, w_frames=2, **options), [0, 2]), expected) <= 2
+    assert frames_at(make_film(G, seeds=[1, 2], grid=(2, 1), loop_noise=True, **canvas), [0]).shape == (1, 21, 100, 3)
 
 
 def test_a_print_is_tagged_srgb_and_has_its_size(networks, tmp_path):

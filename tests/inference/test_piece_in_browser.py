@@ -10,15 +10,22 @@ import numpy as np
 import pytest
 import torch
 
-from tests.inference.networks import SHAPES, class_flags, generated, levels_apart, succeed, write_network
+from tests.inference.networks import (
+    SHAPES,
+    class_flags,
+    frames_at,
+    generated,
+    levels_apart,
+    make_film,
+    succeed,
+    write_network,
+)
 from tests.recipes.cases import case_of
 from tests.support import REFERENCE, ROOT, run
 from training.inference.edit.direction_files import write_directions
 from training.inference.edit.spec import Edit, PictureSpec
-from training.inference.edit.timeline import read_timeline
 from training.inference.edit.work import Deleted, KeyframeSpec, TimelineSpec, Work, write_work
 from training.inference.load import load_generator
-from training.inference.video.keyframes import through_keyframes
 
 pytest.importorskip("onnxscript")
 playwright = pytest.importorskip("playwright.sync_api")
@@ -152,10 +159,9 @@ def test_stylegan2_matches_generate_on_either_backend(studio, visit, address, ba
 def test_it_plays_the_timeline_as_a_film_does(studio, visit):
     network, folder, piece = studio
     G = load_generator(network, "cpu")
-    timeline = read_timeline(folder / "studio.json", G)
-    film = through_keyframes(G, timeline.keyframes, timeline.easing)
+    film = make_film(G, keyframes=folder / "studio.json")
     for frame in (17, 43):
-        assert levels_apart(shown(visit(piece, f"frame={frame}")), film.draw([frame])[0]) <= 2
+        assert levels_apart(shown(visit(piece, f"frame={frame}")), frames_at(film, [frame])[0]) <= 2
 
 
 def test_a_visitor_can_slide_drag_reset_and_go_full_screen(studio, visit, tmp_path):

@@ -134,7 +134,7 @@ def test_what_does_not_apply_says_so(runs, networks, tmp_path):
     assert "has learned a2b only" in refusal(runs["pix2pix"], source, outdir, "--direction=b2a")
     assert "--pairs does not apply" in refusal(runs["cyclegan"], source, outdir, "--pairs")
     assert "--seed does not apply" in refusal(runs["cyclegan"], source, outdir, "--seed=1")
-    assert "this stylegan2 network is not one" in refusal(next(iter(networks.values())), source, outdir)
+    assert "this network is not one" in refusal(next(iter(networks.values())), source, outdir)
     assert "does not exist" in refusal(runs["pix2pix"], tmp_path / "missing", outdir)
     assert "no pictures" in refusal(runs["pix2pix"], write(tmp_path / "text", {"a.txt": b"text"}), outdir)
     assert not outdir.exists()

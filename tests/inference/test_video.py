@@ -17,7 +17,7 @@ from training.engine.folder import snapshots_in
 from training.inference.video import timelapse, walk
 from training.inference.video.curves import Loop
 from training.inference.video.encode import write_video
-from training.inference.video.seeds import deal_seeds
+from training.inference.video.motions import deal_seeds
 
 
 @pytest.fixture
@@ -203,7 +203,7 @@ def test_a_timelapse_of_seeds_draws_them_at_each_snapshot(short_run, frames_of, 
         (["--seeds=0-2"], "conditional"),
         (["--seeds=0-2", "--class=0", "--grid=2x1"], "3 seeds cannot be shared evenly among 2 cells"),
         (["--seeds=0-2", "--class=0", "--grid=4"], "as in 4x2"),
-        (["--seeds=0-2", "--class=0", "--grid=2000x1"], "smaller --grid"),
+        (["--seeds=0-2", "--class=0", "--grid=2000x1", "--num-keyframes=1"], "smaller --grid"),
         (["--seeds=0-99", "--class=0", "--w-frames=100000"], "Write an .mp4"),
         (["--seeds=0-2", "--class=0", "--output=a.avi"], "must end in .mp4, .mov, .gif or .webp"),
         (["--seeds=0-2", "--class=0", "--output=a.png"], "as %04d.png does"),

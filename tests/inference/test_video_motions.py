@@ -1,6 +1,7 @@
 """The motions and effects of `steadygan video`, as films."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,17 +9,25 @@ import torch
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.images import tile
-from tests.inference.networks import CONDITIONAL_PICKLE, GREY_PICKLE, levels_apart, names_in, refusal, succeed
+from tests.inference.networks import (
+    CONDITIONAL_PICKLE,
+    GREY_PICKLE,
+    frames_at,
+    levels_apart,
+    make_film,
+    names_in,
+    refusal,
+    succeed,
+)
 from tests.support import REFERENCE
 from training.data.shape import DataShape
 from training.inference.edit.pose import Keyframe, Pose
 from training.inference.labels import class_label
 from training.inference.load import load_sampler
 from training.inference.sampling import seed_styles, to_pixels
-from training.inference.video import seeds, walk
+from training.inference.video import orbits, walk
 from training.inference.video.curves import Pace
 from training.inference.video.keyframes import through_keyframes
-from training.inference.video.walk import make_film
 from training.networks.interfaces import LatentSampler, SamplingOptions, StyleSampler
 
 EASINGS = ("spline", "linear", "smooth")
@@ -84,18 +93,18 @@ def steps_of(values):
 
 def assert_closes(film):
     """The step across the join is like those on either side of it."""
-    before, across, after, _ = steps_of(film.draw([len(film) - 2, len(film) - 1, 0, 1]))
+    before, across, after, _ = steps_of(frames_at(film, [len(film) - 2, len(film) - 1, 0, 1]))
     assert 0 < across <= 1.5 * max(before, after)
 
 
 def points_of(film):
-    return np.stack([film.shot(frame, 0).pose.point.numpy() for frame in range(len(film))])
+    return np.stack([film.pose(frame, 0).point.numpy() for frame in range(len(film))])
 
 
 @pytest.mark.parametrize("motion", ["circle", "noise"])
 def test_a_loop_starts_at_its_seeds_leaves_them_and_closes(G, motion):
     film = make_film(G, seeds=[3, 4], motion=motion, frames=60, label=1, truncation=0.8)
-    first, halfway = film.draw([0, 30])
+    first, halfway = frames_at(film, [0, 30])
     assert len(film) == 60 and levels_apart(first, np.hstack([picture(G, seed, trunc=0.8) for seed in (3, 4)])) <= 1
     assert levels_apart(first, halfway) > 10
     assert_closes(film)
@@ -104,7 +113,7 @@ def test_a_loop_starts_at_its_seeds_leaves_them_and_closes(G, motion):
 @pytest.mark.parametrize("diameter", [0.1, 1, 2])
 def test_a_circle_has_its_diameter_an_even_speed_and_the_latents_length(diameter):
     z = np.random.default_rng(0).normal(size=16)
-    points = np.stack(list(map(seeds.circle(z, 0, diameter), np.arange(40) / 40))) / np.linalg.norm(z)
+    points = np.stack(list(map(orbits.circle(z, 0, diameter), np.arange(40) / 40))) / np.linalg.norm(z)
     assert np.allclose(np.linalg.norm(points, axis=1), 1)
     assert np.allclose(np.linalg.norm(points[:20] - points[20:], axis=1), diameter)
     assert np.allclose(steps_of(points), diameter * np.sin(np.pi / 40))
@@ -113,7 +122,7 @@ def test_a_circle_has_its_diameter_an_even_speed_and_the_latents_length(diameter
 @pytest.mark.parametrize("diameter", [0.5, 3, 20])
 def test_a_noise_loop_is_as_long_as_its_circle_and_has_no_jump(diameter):
     z = np.random.default_rng(0).normal(size=512)
-    points = np.stack(list(map(seeds.noise_loop(z, 0, diameter), np.arange(500) / 500))) / np.linalg.norm(z)
+    points = np.stack(list(map(orbits.noise_loop(z, 0, diameter), np.arange(500) / 500))) / np.linalg.norm(z)
     steps = steps_of(points)
     assert np.allclose(np.linalg.norm(points, axis=1), 1) and steps.max() < 1.3 * steps.min()
     assert steps.sum() == pytest.approx(np.pi * diameter, rel=0.1)
@@ -122,14 +131,16 @@ def test_a_noise_loop_is_as_long_as_its_circle_and_has_no_jump(diameter):
 def test_a_sweep_goes_to_the_other_truncation_and_back(G):
     film = make_film(G, seeds=[5], label=1, truncation=0.2, sweep=1.2, w_frames=4, easing="linear")
     expected = [picture(G, 5, trunc=trunc) for trunc in (0.2, 0.45, 1.2, 0.45)]
-    assert len(film) == 8 and levels_apart(film.draw([0, 1, 4, 7]), np.stack(expected)) <= 1
+    assert len(film) == 8 and levels_apart(frames_at(film, [0, 1, 4, 7]), np.stack(expected)) <= 1
 
 
 def test_a_sweep_in_a_morph_truncates_each_class_as_generate_does(loaded):
     G = loaded["snapshot"]
     film = make_film(G, seeds=[5], classes=["cat", "dog"], truncation=0.9, sweep=0.1, w_frames=2)
     assert (
-        levels_apart(film.draw([0, 2]), np.stack([picture(G, 5, "cat", trunc=0.9), picture(G, 5, "dog", trunc=0.1)]))
+        levels_apart(
+            frames_at(film, [0, 2]), np.stack([picture(G, 5, "cat", trunc=0.9), picture(G, 5, "dog", trunc=0.1)])
+        )
         <= 1
     )
 
@@ -138,8 +149,8 @@ def test_a_morph_shows_each_class_in_every_cell(G):
     film = make_film(G, seeds=[5, 6], grid=(1, 2), classes="2,0-1", w_frames=8, easing="linear")
     expected = [np.vstack([picture(G, seed, label) for seed in (5, 6)]) for label in (2, 0, 1)]
     if "0" in G.shape.class_names:  # the name wins over the number, but a range is of numbers
-        assert levels_apart(make_film(G, seeds=[5], classes="0,dog").draw([0])[0], picture(G, 5, 2)) <= 1
-    assert len(film) == 24 and levels_apart(film.draw([0, 8, 16]), np.stack(expected)) <= 1
+        assert levels_apart(frames_at(make_film(G, seeds=[5], classes="0,dog"), [0])[0], picture(G, 5, 2)) <= 1
+    assert len(film) == 24 and levels_apart(frames_at(film, [0, 8, 16]), np.stack(expected)) <= 1
     assert_closes(film)
 
 
@@ -152,28 +163,27 @@ def test_seeds_and_classes_go_in_pairs(loaded):
 
 @pytest.mark.parametrize("easing", EASINGS)
 def test_a_keyframes_frame_is_its_picture(G, easing):
-    moved = {"rotate": 20.0, "translate": (0.1, 0.0)} if "rotate" in G.accepts else {"noise_mode": "random"}
+    moved = {"rotate": 20.0, "translate": (0.1, 0.0)} if "rotate" in G.accepts else {}
     stops = [(1, 0, {}), (2, 1, {"trunc": 0.5}), (3, 2, moved)]
     poses = [pose(G, seed, label, **options) for seed, label, options in stops]
     film = through_keyframes(G, list(map(Keyframe, poses, [30, 7, 40])), easing)
     expected = np.stack([picture(G, seed, label, **options) for seed, label, options in stops])
-    assert len(film) == 77 and levels_apart(film.draw([37, 0, 30]), expected[[2, 0, 1]]) <= 1
-    arrival, _ = steps_of(film.draw([76, 0]))
-    assert arrival <= 1.5 * max(steps_of(film.draw([75, 76]))[0], steps_of(film.draw([0, 1]))[0])
+    assert len(film) == 77 and levels_apart(frames_at(film, [37, 0, 30]), expected[[2, 0, 1]]) <= 1
+    arrival, _ = steps_of(frames_at(film, [76, 0]))
+    assert arrival <= 1.5 * max(steps_of(frames_at(film, [75, 76]))[0], steps_of(frames_at(film, [0, 1]))[0])
 
 
 def test_options_and_noise_move_between_keyframes(loaded):
     def halfway(G, first, second):
-        return through_keyframes(G, [Keyframe(first, 2), Keyframe(second, 2)], "linear").draw([1])[0]
+        return frames_at(through_keyframes(G, [Keyframe(first, 2), Keyframe(second, 2)], "linear"), [1])[0]
 
     G = loaded["stylegan3-pickle"]
     frame = halfway(G, pose(G, 1), pose(G, 1, rotate=40.0, translate=(0.2, -0.4)))
     assert levels_apart(frame, picture(G, 1, rotate=20.0, translate=(0.1, -0.2))) <= 1
     G = loaded["no-styles"]
     assert levels_apart(halfway(G, pose(G, 1), pose(G, 1, trunc=0.2)), picture(G, 1, trunc=0.6)) <= 1
-    G = loaded["snapshot"]
-    ends = [G.sample([1], class_label(G, 1), SamplingOptions(noise_mode=mode)) for mode in ("const", "random")]
-    frame = halfway(G, pose(G, 1), pose(G, 1, noise_mode="random"))
+    ends = [G.render(G.latents([1]), class_label(G, 1), [seed], SamplingOptions()) for seed in (1, 2)]
+    frame = halfway(G, pose(G, 1), replace(pose(G, 1), seed=2))
     assert levels_apart(frame, to_pixels(sum(ends) / 2)[0]) <= 1 < levels_apart(frame, picture(G, 1))
 
 
@@ -185,9 +195,7 @@ def test_easings_differ_in_their_speed(loaded):
     assert np.allclose(linear[:100], linear[0], rtol=1e-3)
     assert max(smooth[[0, 99, 100, 499, 500, 699]]) < 0.03 * smooth[50]
     for frame in (0, 100, 500):  # a tenth of a frame to each side, so that acceleration hardly shows
-        before, after, _ = steps_of(
-            [spline.shot((frame + step) % 700, 0).pose.point.numpy() for step in (-0.1, 0, 0.1)]
-        )
+        before, after, _ = steps_of([spline.pose((frame + step) % 700, 0).point.numpy() for step in (-0.1, 0, 0.1)])
         assert before == pytest.approx(after, rel=0.01)
 
 
@@ -199,10 +207,10 @@ def test_very_uneven_keyframes_never_turn_time_back():
 def test_layer_noise_loops_at_its_own_strength(loaded):
     G, seen = loaded["snapshot"], []
     film = make_film(G, seeds=[7], label=1, frames=24, loop_noise=True)
-    assert levels_apart(film.draw([0])[0], picture(G, 7, noise_mode="random")) <= 1
+    assert levels_apart(frames_at(film, [0])[0], picture(G, 7, noise_mode="random")) <= 1
     assert_closes(film)
     with G.synthesis.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[1])):
-        film.draw(range(24))
+        frames_at(film, range(24))
     assert np.allclose(seen[0].std(1), 1, atol=0.1) and steps_of(seen[0]).max() < 1.2 * steps_of(seen[0]).min()
 
 
@@ -252,7 +260,7 @@ def test_the_command_and_the_function_agree(networks, loaded, written):
     options = {"diameter": 2, "frames": 5, "sweep": 0.3, "truncation": 0.9, "label": "dog", "loop_noise": True}
     film = make_film(loaded["snapshot"], seeds=np.arange(6), motion="noise", **options)
     frames, _ = written(networks["named"], *flags.split())
-    assert frames.shape == (5, 32, 48, 3) and levels_apart(frames[[4, 2]], film.draw([4, 2])) <= 1
+    assert frames.shape == (5, 32, 48, 3) and levels_apart(frames[[4, 2]], frames_at(film, [4, 2])) <= 1
 
 
 @pytest.mark.parametrize(
@@ -308,17 +316,10 @@ def test_flags_that_do_not_go_together_are_named(networks, flags, message, tmp_p
         ("snapshot", {"keyframes": torch.zeros(2, 3)}, r"shape \[N, 6, 8\]"),
         ("snapshot", {"keyframes": torch.full((2, 6, 8), torch.nan)}, "finite"),
         ("snapshot", {"keyframes": torch.zeros(2, 6, 8), "num_keyframes": 50_000}, "limit of 41,666"),
-        ("no-styles", {"keyframes": torch.zeros(2, 6, 8)}, "has none"),
+        ("no-styles", {"keyframes": torch.zeros(2, 6, 8)}, "needs a generator that has styles"),
         ("stylegan3-pickle", {"seeds": [0], "loop_noise": True}, "layer noise"),
     ],
 )
 def test_the_function_checks_its_own_arguments(loaded, kind, options, message):
     with pytest.raises(SteadyGANError, match=message):
         make_film(loaded[kind], **options)
-
-
-def test_a_film_has_only_its_own_frames(loaded):
-    film = make_film(loaded["no-styles"], seeds=[0, 1], label=0, frames=4)
-    for frames in ([], [4], [-1]):
-        with pytest.raises(SteadyGANError, match="0 to 3"):
-            film.draw(frames)

@@ -7,12 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.inference.networks import names_in, refusal, succeed
+from tests.inference.networks import make_film, names_in, refusal, succeed
 from training.inference.load import load_sampler
 from training.inference.outputs import is_marked
 from training.inference.video import sound
 from training.inference.video.sound import RATE, levels_of, read_sound
-from training.inference.video.walk import make_film
 
 imageio_ffmpeg = pytest.importorskip("imageio_ffmpeg")
 
@@ -72,7 +71,7 @@ def test_sound_sets_the_speed_and_the_sweep_and_the_loop_closes(networks, video)
 
     def styles(**options):
         film = make_film(G, sound="note.wav", fps=20, **options)
-        return np.stack([film.shot(frame, 0).pose.point[0] for frame in range(len(film))])
+        return np.stack([film.pose(frame, 0).point[0] for frame in range(len(film))])
 
     ws = styles(seeds=[0, 1], easing="linear")
     steps = np.linalg.norm(np.roll(ws, -1, 0) - ws, axis=1)
@@ -113,7 +112,7 @@ def test_each_band_drives_its_own_styles_directions_and_bends(networks, video):
 
     def poses(**options):
         film = make_film(G, sound="three.wav", fps=10, **options)
-        return [film.shot(frame, 0).pose for frame in range(len(film))]
+        return [film.pose(frame, 0) for frame in range(len(film))]
 
     moving = poses(seeds=[0, 1], easing="linear", bass=[0], middle=[1, 2], treble=[3])
     ws = np.stack([pose.point for pose in moving])

@@ -54,10 +54,13 @@ class MeanStyle:
         return mean
 
 
+def learned_classes(shape: DataShape) -> list[int]:
+    return sorted(set(range(shape.label_dim)).difference(shape.empty_classes))
+
+
 def classes_in_turn(shape: DataShape, turns: Iterable[int]) -> Tensor:
     """Labels [turns, label_dim] that go round the classes, but for those that had no pictures."""
-    learned = sorted(set(range(shape.label_dim)).difference(shape.empty_classes))
-    if not learned:
+    if not (learned := learned_classes(shape)):
         return torch.zeros(len(list(turns)), 0)
     return F.one_hot(torch.tensor([learned[turn % len(learned)] for turn in turns]), shape.label_dim).float()
 

@@ -112,15 +112,16 @@ def write_styles(path: Path, ws: Tensor, names: Sequence[str], source: str = "")
 def read_styles(path: Path, G: StyleSampler) -> Tensor:
     """[N, num_ws, w_dim], from all the file's arrays of styles. A single style serves all layers."""
     arrays = wanted_arrays(path, load_arrays(path), STYLE_NAMES).values()
-    styles = [_as_styles(path, values, G.num_ws, G.w_dim) for values in arrays]
+    styles = [as_styles(path, values, G) for values in arrays]
     if len(arrays) == 1 and (values := next(iter(arrays))).ndim == 2 and len(values) > 1:
         meaning = "the layers of one picture" if len(styles[0]) == 1 else f"a picture each: there are {G.num_ws} layers"
         print(f"Note: the {len(values)} rows of {path} are taken for {meaning}.", file=sys.stderr)
-    return torch.cat(styles).to(G.device)
+    return torch.cat(styles)
 
 
-def _as_styles(path: Path, values: np.ndarray, num_ws: int, w_dim: int) -> Tensor:
-    layers = 0
+def as_styles(path: Path, values: np.ndarray, G: StyleSampler) -> Tensor:
+    """[N, num_ws, w_dim], of pictures or of directions."""
+    num_ws, w_dim, layers = G.num_ws, G.w_dim, 0
     match values.shape:
         case (_,):
             layers = 1
@@ -131,7 +132,6 @@ def _as_styles(path: Path, values: np.ndarray, num_ws: int, w_dim: int) -> Tenso
     if layers not in (1, num_ws) or values.shape[-1] != w_dim or not values.size:
         raise SteadyGANError(
             f"The array in {path} has shape {list(values.shape)}, and this network takes "
-            f"[pictures, {num_ws}, {w_dim}], [{num_ws}, {w_dim}] or [pictures, {w_dim}]. "
-            "Use the network that the pictures were projected into."
+            f"[N, {num_ws}, {w_dim}], [{num_ws}, {w_dim}] or [N, {w_dim}]. Use the network that it was made with."
         )
-    return torch.from_numpy(values.reshape(-1, layers, w_dim)).expand(-1, num_ws, -1)
+    return torch.from_numpy(values.reshape(-1, layers, w_dim)).to(G.device).expand(-1, num_ws, -1)

@@ -9,6 +9,7 @@ import numpy as np
 from dnnlib.files import termination_as_interrupt
 
 MOST_WAITING, MOST_WAITING_BYTES = 256, 1 << 26
+PNG_THREADS = 4  # they mostly wait for the disk
 
 
 def save_each(pictures: Iterable[np.ndarray], save: Callable[[int, np.ndarray], object], threads: int = 1) -> None:

@@ -6,7 +6,6 @@ from typing import Any
 
 import torch
 
-from dnnlib.errors import SteadyGANError
 from dnnlib.log import warn
 from dnnlib.marks import Container, marked_write
 from dnnlib.options import checked, from_arguments
@@ -16,21 +15,14 @@ from training.checkpoints.nvidia.writer import pickle_bytes
 from training.checkpoints.onnx import onnx_bytes
 from training.checkpoints.rosinality_writer import rosinality_bytes
 from training.engine.model import SavedModel
-from training.engine.snapshot import Snapshot, write_snapshot
+from training.engine.snapshot import Snapshot
 from training.inference.export_options import ExportOptions
 from training.inference.hub.folder import write_hub_folder
-from training.inference.load import (
-    generator_of,
-    generator_tensors,
-    lacks_of,
-    not_applicable,
-    read_network,
-    trained_of,
-    weights_digest,
-)
-from training.inference.outputs import check_export_name, check_outputs, made_from
+from training.inference.load import generator_tensors, lacks_of, read_network, trained_of, weights_digest
+from training.inference.outputs import check_export_name, check_outputs, made_from, write_generator
 from training.inference.piece.page import piece_bytes
-from training.networks.interfaces import LatentSampler, Translator
+from training.inference.sampling import required
+from training.networks.interfaces import LatentSampler, StyleSampler, Translator
 
 _CPU = torch.device("cpu")
 
@@ -68,33 +60,24 @@ def _export(snapshot: Snapshot, options: ExportOptions, path: Path | None) -> li
     for lack in lacks_of(model):
         warn(lack)
     if options.chosen_format == "safetensors":
-        alone = _generator_alone(model)
-        output.parent.mkdir(parents=True, exist_ok=True)
-        write_snapshot(output, Snapshot(alone, None, source))
+        write_generator(output, _generator_alone(model), source)
     else:
         container, content = _encoded(model, options)
-        output.parent.mkdir(parents=True, exist_ok=True)
         with marked_write(output, container, source) as file:
             file.write(content)
     return [output]
 
 
 def _encoded(model: SavedModel, options: ExportOptions) -> tuple[Container, bytes]:
-    file_format = options.chosen_format
+    file_format, network = options.chosen_format, trained_of(model, _CPU)
+    user = f"The format {file_format}"
     if file_format == "piece":
-        network = trained_of(model, _CPU)
-        if not isinstance(network, LatentSampler):
-            raise not_applicable("A piece needs a network whose picture follows from one latent vector", model, network)
-        return "html", piece_bytes(network, model.sources, options)
+        return "html", piece_bytes(required(LatentSampler, network, "A piece"), model.sources, options)
     if file_format == "onnx":
-        network = trained_of(model, _CPU)
-        if not isinstance(network, LatentSampler | Translator):
-            raise SteadyGANError(
-                f"The format onnx needs a network that draws from one latent or one picture, and this {model.recipe} "
-                "network draws from noise in many steps. Export it as safetensors."
-            )
-        return "onnx", onnx_bytes(network)
-    G = generator_of(model, _CPU, f"The format {file_format}")
+        return "onnx", onnx_bytes(
+            network if isinstance(network, Translator) else required(LatentSampler, network, user)
+        )
+    G = required(StyleSampler, network, user)
     if file_format == "rosinality":
         return "zip", rosinality_bytes(model, G, options.discriminator, options.force)
     return "pickle", pickle_bytes(model, G)

@@ -37,10 +37,6 @@ def class_label(G: Sampler, wanted: int | str | None) -> Tensor:
     return torch.from_numpy(vector.astype(np.float32))[None].to(G.device)
 
 
-def learned_classes(shape: DataShape) -> list[int]:
-    return sorted(set(range(shape.label_dim)).difference(shape.empty_classes))
-
-
 def _class_index(shape: DataShape, wanted: int | str) -> int | None:
     """A name wins over a number, since classes may be named by numbers, such as years."""
     if isinstance(wanted, str) and wanted in shape.class_names:

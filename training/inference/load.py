@@ -23,7 +23,8 @@ from training.checkpoints.state_dicts import read_state_dicts
 from training.engine.folder import Ranking, newest_intact, snapshots_in, takes_results
 from training.engine.model import SavedModel
 from training.engine.snapshot import Snapshot, read_snapshot
-from training.networks.interfaces import LatentSampler, Sampler, StyleSampler, Translator
+from training.inference.sampling import required
+from training.networks.interfaces import Sampler, StyleSampler
 from training.recipes.registry import loader_of
 
 BEST = ":best"
@@ -69,6 +70,10 @@ def read_network(source: str | Path, parts: Collection[str] = EVERY_PART) -> tup
     return path, traced(snapshot, path, source)
 
 
+def read_generator(source: str | Path) -> SavedModel:
+    return read_network(source, GENERATOR_ONLY)[1].model
+
+
 def _read(path: Path, parts: Collection[str]) -> tuple[Path, Snapshot]:
     if path.is_dir():
         return newest_intact(path)
@@ -112,29 +117,11 @@ def trained_of(model: SavedModel, device: torch.device) -> nn.Module:
 
 
 def sampler_of(model: SavedModel, device: torch.device, user: str = "This") -> Sampler:
-    """`user` is the command or metric that asks, for the error."""
-    network = trained_of(model, device)
-    if isinstance(network, Sampler):
-        return network
-    raise not_applicable(f"{user} needs a network that makes pictures from seeds", model, network)
+    return required(Sampler, trained_of(model, device), user)
 
 
 def generator_of(model: SavedModel, device: torch.device, user: str = "This") -> StyleSampler:
-    """For work on styles."""
-    network = trained_of(model, device)
-    if not isinstance(network, StyleSampler):
-        raise not_applicable(f"{user} needs a generator that has styles", model, network)
-    return network
-
-
-def not_applicable(need: str, model: SavedModel, network: nn.Module) -> SteadyGANError:
-    """Names the commands that do apply."""
-    if isinstance(network, Translator):
-        use = "It turns pictures into pictures: use `steadygan translate`, and `train --val-data` to measure it."
-    else:
-        video = "video" if isinstance(network, LatentSampler) else "video --timelapse"
-        use = f"These work with it: `steadygan generate`, `{video}`, and `export`."
-    return SteadyGANError(f"{need}, and this {model.recipe} network is not one. {use}")
+    return required(StyleSampler, trained_of(model, device), user)
 
 
 def torch_device(name: str | None) -> torch.device:
@@ -142,8 +129,8 @@ def torch_device(name: str | None) -> torch.device:
 
 
 def load_sampler(source: str | Path, device: str | None = None, user: str = "This") -> Sampler:
-    return sampler_of(read_network(source, GENERATOR_ONLY)[1].model, torch_device(device), user)
+    return sampler_of(read_generator(source), torch_device(device), user)
 
 
 def load_generator(source: str | Path, device: str | None = None, user: str = "This") -> StyleSampler:
-    return generator_of(read_network(source, GENERATOR_ONLY)[1].model, torch_device(device), user)
+    return generator_of(read_generator(source), torch_device(device), user)

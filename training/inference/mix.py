@@ -1,15 +1,14 @@
 """Style mixing: some of one seed's styles in place of another's."""
 
 import torch
-from torch import Tensor
 
 from dnnlib.images import save_png
-from training.inference.edit.pose import coarse_styles, style_mask
-from training.inference.generate import GRID_FILE, blank_grid, render, with_progress
+from training.inference.edit.pose import Pose, coarse_styles, pictures_of, style_mask
+from training.inference.generate import GRID_FILE
 from training.inference.labels import class_label
 from training.inference.outputs import check_outputs, is_marked
 from training.inference.picture_options import MixOptions
-from training.inference.sampling import sampling_options, seed_styles
+from training.inference.sampling import blank_grid, sampling_options, seed_styles, with_progress
 from training.networks.interfaces import StyleSampler
 
 
@@ -25,12 +24,8 @@ def mix(G: StyleSampler, options: MixOptions) -> None:
     check_outputs([outdir / GRID_FILE, *paths], is_marked, options.force)
     seeds = list(dict.fromkeys([*rows, *columns]))
     ws = dict(zip(seeds, seed_styles(G, seeds, label, options.truncation), strict=True))
-
-    def mixed(batch: slice) -> Tensor:
-        return torch.stack([torch.where(from_column, ws[column], ws[row]) for row, column in cells[batch]])
-
-    outdir.mkdir(parents=True, exist_ok=True)
-    for cell, picture in enumerate(with_progress(render(G, [row for row, _ in cells], mixed, sampling), len(cells))):
+    poses = (Pose(torch.where(from_column, ws[column], ws[row]), seed=row, options=sampling) for row, column in cells)
+    for cell, picture in enumerate(with_progress(pictures_of(G, poses), len(cells))):
         save_png(picture, paths[cell])
         sheet.put(cell + 1, picture)
     save_png(sheet.picture, outdir / GRID_FILE)

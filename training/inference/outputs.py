@@ -7,7 +7,8 @@ from pathlib import Path
 from dnnlib.errors import SteadyGANError
 from dnnlib.marks import source_in_mark
 from training.engine.folder import images_of, policy_of
-from training.engine.snapshot import read_snapshot
+from training.engine.model import SavedModel
+from training.engine.snapshot import Snapshot, read_snapshot, write_snapshot
 
 
 def is_marked(path: Path) -> bool:
@@ -59,6 +60,11 @@ def check_outputs(
             raise SteadyGANError(
                 f"{path} exists and {fault}, so nothing was written. Write elsewhere, or add --force to replace it."
             )
+
+
+def write_generator(path: Path, model: SavedModel, source: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_snapshot(path, Snapshot(model, None, source))
 
 
 def check_export_name(output: Path) -> None:

@@ -1,20 +1,43 @@
 """The options and batches of sampling, and images to pixels as NVIDIA's tools round them."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar, cast
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from tqdm import tqdm
 
 from dnnlib.errors import SteadyGANError
+from dnnlib.images import Sheet
 from training.data.shape import DataShape
 from training.inference.canvas import drawn_shape, extended, on_canvas
 from training.inference.options import LARGEST_SIDE, Fit
-from training.networks.interfaces import NoiseMode, Sampler, SamplingOptions, StyleSampler
+from training.networks.interfaces import LatentSampler, NoiseMode, Sampler, SamplingOptions, StyleSampler, Translator
 
+T = TypeVar("T")
 BATCH_PIXELS = 1 << 18
 MOST_PIXELS = 1 << 28  # of a picture, or of a grid of them
+_NEEDS: dict[object, str] = {
+    Sampler: "a network that makes pictures from seeds",
+    LatentSampler: "a network whose picture follows from one latent vector",
+    StyleSampler: "a generator that has styles",
+    Translator: "a network that turns pictures into pictures",
+}
+
+
+def required(kind: Callable[..., T], network: object, user: str) -> T:
+    """`user` is the command or flag that needs a network of this kind. The error names the commands that do apply."""
+    if isinstance(network, cast(type, kind)):
+        return cast(T, network)
+    if isinstance(network, Translator):
+        use = "It turns pictures into pictures: use `steadygan translate`, and `train --val-data` to measure it."
+    else:
+        video = "video" if isinstance(network, LatentSampler) else "video --timelapse"
+        use = f"These work with it: `steadygan generate`, `{video}`, and `export`."
+    raise SteadyGANError(f"{user} needs {_NEEDS[kind]}, and this network is not one. {use}")
 
 
 def sampling_options(
@@ -84,6 +107,29 @@ def sample(G: Sampler, seeds: Sequence[int], labels: Tensor, options: SamplingOp
 def seed_styles(G: StyleSampler, seeds: Sequence[int], label: Tensor, truncation: float) -> Tensor:
     """[N, num_ws, w_dim], all under one label [1, label_dim]."""
     return G.map(G.latents(seeds), label.expand(len(seeds), -1), truncation)
+
+
+def seed_points(G: LatentSampler, seeds: Sequence[int], labels: Tensor, options: SamplingOptions) -> Tensor:
+    """Their styles, or their latents if the network has none. labels: [1 or N, label_dim]."""
+    return seed_styles(G, seeds, labels, truncation_of(options)) if isinstance(G, StyleSampler) else G.latents(seeds)
+
+
+def truncation_of(options: SamplingOptions) -> float:
+    return 1.0 if options.trunc is None else options.trunc
+
+
+def with_progress(pictures: Iterable[np.ndarray], count: int, unit: str = "picture") -> Iterable[np.ndarray]:
+    return tqdm(pictures, total=count, unit=unit, disable=None, leave=False)
+
+
+def blank_grid(shape: DataShape, cells: int, columns: int) -> Sheet:
+    if cells > (most := MOST_PIXELS // (shape.width * shape.height)):
+        raise SteadyGANError(f"A grid of {cells:,} pictures of this size is too large. Ask for at most {most:,}.")
+    return Sheet(cells, columns, shape.height, shape.width, shape.channels)
+
+
+def square_columns(cells: int) -> int:
+    return math.ceil(math.sqrt(cells))
 
 
 def to_images(pictures: np.ndarray, device: torch.device) -> Tensor:

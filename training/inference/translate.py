@@ -19,10 +19,10 @@ from training.data.decode import Header, read_picture, to_array
 from training.data.listing import Listing
 from training.engine.inputs import to_unit_range
 from training.inference.changes import announce_changes, headers_of
-from training.inference.load import not_applicable, read_network, torch_device, trained_of
+from training.inference.load import read_network, torch_device, trained_of
 from training.inference.outputs import check_outputs, is_marked
 from training.inference.picture_options import TranslationOptions
-from training.inference.sampling import MOST_PIXELS, to_pixels
+from training.inference.sampling import MOST_PIXELS, required, to_pixels
 from training.networks.interfaces import Translator
 
 _LISTED_FAILURES = 10
@@ -33,9 +33,7 @@ def translate(network: str | Path, options: TranslationOptions) -> int:
     outputs = _plan_outputs(options.source, options.outdir, options.force)
     check_outputs(outputs.values(), is_marked, options.force, outputs)
     model = read_network(network)[1].model
-    G = trained_of(model, torch_device(options.device))
-    if not isinstance(G, Translator):
-        raise not_applicable("translate needs a network that turns pictures into pictures", model, G)
+    G = required(Translator, trained_of(model, torch_device(options.device)), "`translate`")
     _check_options(G, options, model.recipe)
     _announce(G, options, headers_of(outputs))
 
@@ -46,7 +44,6 @@ def translate(network: str | Path, options: TranslationOptions) -> int:
         except SteadyGANError as error:
             failures.append(str(error))
             continue
-        output.parent.mkdir(parents=True, exist_ok=True)
         save_png(result, output)
     if failures:
         lines = [*failures[:_LISTED_FAILURES], *["…"] * (len(failures) > _LISTED_FAILURES)]

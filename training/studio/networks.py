@@ -14,6 +14,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from dnnlib.errors import SteadyGANError
+from training.checkpoints.mean_style import learned_classes
 from training.checkpoints.nvidia.parts import GENERATOR_ONLY
 from training.engine.folder import images_of, snapshots_in
 from training.engine.model import SavedModel
@@ -21,8 +22,15 @@ from training.engine.snapshot import DamagedSnapshotError
 from training.inference.edit.pose import file_within
 from training.inference.edit.spec import BENDS
 from training.inference.edit.work import KeptGenerator
-from training.inference.labels import learned_classes
-from training.inference.load import BEST, generator_tensors, locate, read_network, sampler_of, torch_device
+from training.inference.load import (
+    BEST,
+    generator_tensors,
+    locate,
+    read_generator,
+    read_network,
+    sampler_of,
+    torch_device,
+)
 from training.inference.options import LARGEST_SIDE
 from training.networks.interfaces import LatentSampler, Sampler, StyleSampler
 from training.recipes.plugins import plugin_file
@@ -159,7 +167,7 @@ class Networks:
         if path is None:
             raise MissingSnapshotError(f"There is no snapshot {snapshot!r:.80}. The trainer may have removed it.")
         try:
-            return self._loaded_from(path, read_network(path, GENERATOR_ONLY)[1].model)
+            return self._loaded_from(path, read_generator(path))
         except DamagedSnapshotError as error:
             self._damaged.add(_version(path))
             raise MissingSnapshotError(f"{error} The studio passes over it.") from None

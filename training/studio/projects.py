@@ -26,10 +26,10 @@ from training.data.formats import BadPictureError, is_picture_suffix, suffix_of
 from training.engine.folder import Ranking, numbered_folders, read_options, snapshots_in
 from training.engine.grids import numbered_grids
 from training.engine.logs import STATS_FILE
+from training.inference.edit.work import WORK_FILE
 from training.inference.load import BEST
 from training.studio.networks import Networks
 from training.studio.studio import Studio
-from training.studio.workspace import WORK_FILE
 
 MOST_PICTURES, MOST_BYTES = 10_000, 20 << 30  # in one project
 _SHOWN_PICTURES, _SHOWN_BYTES = 24, 1 << 14  # of the newest pictures, and of the end of the trainer's output

@@ -16,13 +16,13 @@ from pathlib import Path
 from dnnlib.errors import SteadyGANError, import_extra
 from dnnlib.files import lock_folder
 from dnnlib.switches import keep_freed_memory
+from training.inference.edit.work import WORK_FILE
 from training.inference.outputs import check_outputs
 from training.studio.drawing import Turns
 from training.studio.networks import Networks
 from training.studio.options import ExploreOptions
 from training.studio.projects import Projects
 from training.studio.studio import Studio
-from training.studio.workspace import WORK_FILE
 
 
 def serve(source: str | None, options: ExploreOptions) -> None:

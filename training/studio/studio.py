@@ -15,23 +15,20 @@ import torch
 from dnnlib.errors import SteadyGANError
 from dnnlib.images import save_png
 from training.data.formats import BadPictureError
-from training.data.shape import DataShape
 from training.inference.arrays import write_styles
 from training.inference.canvas import output_shape
 from training.inference.edit.directions import direction_between, find_directions
-from training.inference.edit.pose import file_within, image_of, latent_sampler, pose_of
+from training.inference.edit.pose import draw_poses, file_within, image_of, latent_sampler, picture_of, pose_of
 from training.inference.edit.spec import PictureSpec
-from training.inference.edit.timeline import timeline_of
 from training.inference.edit.work import Projection, RenderedFilm, TimelineSpec, Work, write_work
-from training.inference.generate import render
 from training.inference.labels import class_label
 from training.inference.project.options import SEED
 from training.inference.project.search import Search, Start
 from training.inference.project.targets import fitted_target
-from training.inference.sampling import sampling_options, to_canvas, to_images
+from training.inference.sampling import required, sampling_options, to_canvas, to_images
 from training.inference.video.encode import check_video, fastest_rate, write_video
 from training.inference.video.film import Film
-from training.inference.video.keyframes import through_keyframes
+from training.inference.video.keyframes import keyframes_of, through_keyframes
 from training.networks.interfaces import StyleSampler
 from training.networks.pretrained.perceptual import load_perceptual
 from training.studio import trash
@@ -42,7 +39,6 @@ from training.studio.live.performance import Moment
 from training.studio.live.recording import read_moments, sound_of
 from training.studio.messages import AskDirections, AskFilm, AskFrame, AskProjection, AskRecordedFilm, Sync
 from training.studio.networks import Networks
-from training.studio.preview import image_of_shot, previewed
 from training.studio.workspace import Workspace
 
 
@@ -80,21 +76,19 @@ class Studio:
         """Its pixels, and its command."""
         self.check_known(spec)
         image = image_of(self.networks.at(snapshot), spec, self.space.directions, self.space.folder)
-        if image.sum().isnan():
-            raise SteadyGANError("The network draws values that are no numbers. Try an earlier snapshot.")
-        pixels = next(to_canvas(image, spec.size)) if in_full else previewed(image, spec.size)
+        pixels = next(to_canvas(image, spec.size)) if in_full else _for_screen(image, spec.size)
         return pixels, picture_command(self.networks, snapshot, self.space, spec)
 
     def frame(self, asked: AskFrame) -> np.ndarray:
         film = self._previewed(asked.snapshot, asked.timeline)
-        shot = film.shot(asked.frame % len(film), 0)
-        return previewed(image_of_shot(film.G, shot), shot.pose.options.size)
+        return _for_screen(draw_poses(film.G, [film.pose(asked.frame % len(film), 0)]), film.canvas)
 
     def live_frame(self, moment: Moment) -> np.ndarray:
-        return previewed(image_of_moment(moment, self.networks, self.space), moment.parts[0].picture.size)
+        return _for_screen(image_of_moment(moment, self.networks, self.space), moment.parts[0].picture.size)
 
     def add_directions(self, asked: AskDirections) -> None:
-        G, space, snapshot = self._styled(asked.snapshot), self.space, self.networks.named(asked.snapshot)
+        G = required(StyleSampler, self.networks.at(asked.snapshot), "A direction")
+        space, snapshot = self.space, self.networks.named(asked.snapshot)
         if asked.method != "sets":
             names = (asked.method + (str(number) if number > 1 else "") for number in itertools.count(1))
             name = next(name for name in names if not any(each.startswith(f"{name}-") for each in space.directions))
@@ -110,7 +104,7 @@ class Studio:
         space.add_directions("direction", direction_between(G, start, end, name=asked.name), snapshot)
 
     def project(self, asked: AskProjection, upload: bytes) -> None:
-        G, space = self._styled(asked.snapshot), self.space
+        G, space = required(StyleSampler, self.networks.at(asked.snapshot), "A projection"), self.space
         self.check_known(PictureSpec(label=asked.label))
         label = None if asked.label is None else class_label(G, asked.label)
         try:
@@ -118,13 +112,10 @@ class Studio:
         except BadPictureError as error:
             raise SteadyGANError(f"Cannot read {asked.name}: {error}.") from None
 
-        def drawn(ws: torch.Tensor) -> np.ndarray:
-            return next(render(G, [0], lambda _: ws))
-
         def work(job: Job) -> str:
             search = Search(G, self._perceptual(), Start.measure(G, label), asked.space, asked.steps, SEED)
             for ws in job.counted(search.path(to_images(np.stack([target]), G.device))):
-                job.preview = functools.partial(lambda ws: np.hstack([target, drawn(ws)]), ws)
+                job.preview = functools.partial(lambda ws: np.hstack([target, picture_of(G, ws)]), ws[0])
             stem = space.unused("photo")
             found = Projection(asked.name, f"{stem}.npz", f"{stem}.png", self.networks.named(asked.snapshot))
             save_png(target, space.folder / found.target)
@@ -136,7 +127,7 @@ class Studio:
 
     def render(self, asked: AskFilm) -> None:
         film, space = self._film(asked.snapshot, asked.timeline), self.space
-        _check_film(asked.suffix, len(film), film.cell_shape, asked.timeline.fps)
+        _check_film(asked.suffix, len(film), film.size, asked.timeline.fps)
 
         def work(job: Job) -> str:
             stem = space.unused("film")
@@ -164,7 +155,7 @@ class Studio:
         path = file_within(space.folder, recording.file)
         if not (count := sum(1 for _ in read_moments(path))):
             raise SteadyGANError(f"{recording.file} holds no frame.")
-        _check_film(asked.suffix, count, shape, recording.fps)
+        _check_film(asked.suffix, count, (shape.width, shape.height), recording.fps)
         sound = sound_of(path) if sound_of(path).is_file() and asked.suffix in ("mp4", "mov") else None
 
         def work(job: Job) -> str:
@@ -207,14 +198,7 @@ class Studio:
     def _film(self, snapshot: str | None, spec: TimelineSpec) -> Film:
         self.check_known(*(keyframe.picture for keyframe in spec.keyframes))
         G = latent_sampler(self.networks.at(snapshot))
-        return through_keyframes(
-            G, timeline_of(G, spec, self.space.directions, self.space.folder).keyframes, spec.easing
-        )
-
-    def _styled(self, snapshot: str | None) -> StyleSampler:
-        if not isinstance(G := self.networks.at(snapshot), StyleSampler):
-            raise SteadyGANError("That needs a generator that has styles, and this has none.")
-        return G
+        return through_keyframes(G, keyframes_of(G, spec, self.space.directions, self.space.folder), spec.easing)
 
     def check_known(self, *specs: PictureSpec) -> None:
         """A page names only files that the studio made."""
@@ -226,8 +210,16 @@ class Studio:
                 raise SteadyGANError(f"This network has no class {spec.label!r:.80}, and that is no list of numbers.")
 
 
-def _check_film(suffix: str, count: int, shape: DataShape, fps: float) -> None:
-    check_video(path := Path(f"film.{suffix}"), count, shape.width, shape.height)
+def _for_screen(image: torch.Tensor, size: tuple[int, int] | None) -> np.ndarray:
+    """[1, C, H, W] to uint8 [H, W, C] of the canvas's shape. The browser does any enlarging."""
+    if size:
+        scale = min(1, image.shape[3] / size[0], image.shape[2] / size[1])
+        size = max(round(size[0] * scale), 1), max(round(size[1] * scale), 1)
+    return next(to_canvas(image, size))
+
+
+def _check_film(suffix: str, count: int, size: tuple[int, int], fps: float) -> None:
+    check_video(path := Path(f"film.{suffix}"), count, *size)
     if fps > fastest_rate(path):
         raise SteadyGANError(
             f"A {suffix} file plays at most {fastest_rate(path)} frames a second. Choose another format."

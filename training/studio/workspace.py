@@ -17,13 +17,11 @@ from training.inference.edit.direction_files import read_directions, write_direc
 from training.inference.edit.directions import find_directions
 from training.inference.edit.pose import Directions, file_within
 from training.inference.edit.spec import PictureSpec
-from training.inference.edit.work import KeptGenerator, Origin, Work, read_work, write_work
+from training.inference.edit.work import WORK_FILE, KeptGenerator, Origin, Work, read_work, write_work
 from training.inference.export import export_model
 from training.networks.interfaces import Sampler, StyleSampler
 from training.studio.jobs import explain
 from training.studio.networks import MissingSnapshotError, Networks
-
-WORK_FILE = "studio.json"
 
 
 def chosen(work: Work) -> tuple[Any, ...]:

@@ -13,11 +13,10 @@ from dnnlib.marks import digest
 from training.checkpoints.lineage import derived
 from training.checkpoints.nvidia.parts import GENERATOR_ONLY
 from training.engine.model import SavedModel
-from training.engine.snapshot import Snapshot, write_snapshot
 from training.inference.blend.parents import Parent, check_alike, kinship
 from training.inference.blend.shares import BlendOptions, Mix
 from training.inference.load import read_network, weights_digest
-from training.inference.outputs import check_export_name, check_outputs, made_from
+from training.inference.outputs import check_export_name, check_outputs, made_from, write_generator
 
 LEAST_KINSHIP = 0.15
 
@@ -25,11 +24,6 @@ LEAST_KINSHIP = 0.15
 class Part(NamedTuple):
     name: str
     share: float  # the second network's
-
-
-def blend(first: SavedModel, second: SavedModel, mix: Mix) -> SavedModel:
-    """A generator that shares no memory with its parents. A warning is printed if those look unrelated."""
-    return _blend(first, second, mix)[0]
 
 
 def blend_files(first: str | Path, options: BlendOptions) -> list[Part]:
@@ -41,13 +35,13 @@ def blend_files(first: str | Path, options: BlendOptions) -> list[Part]:
     paths, snapshots = zip(*(read_network(name, GENERATOR_ONLY) for name in (first, options.other)), strict=True)
     source = digest(*sorted(weights_digest(snapshot.model) for snapshot in snapshots))
     check_outputs([output], made_from(source), options.force, paths)
-    model, parts = _blend(snapshots[0].model, snapshots[1].model, options)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    write_snapshot(output, Snapshot(model, None, source))
+    model, parts = blend(snapshots[0].model, snapshots[1].model, options)
+    write_generator(output, model, source)
     return parts
 
 
-def _blend(first_model: SavedModel, second_model: SavedModel, mix: Mix) -> tuple[SavedModel, list[Part]]:
+def blend(first_model: SavedModel, second_model: SavedModel, mix: Mix) -> tuple[SavedModel, list[Part]]:
+    """A generator that shares no memory with its parents, and what it is made of."""
     first, second = Parent.of(first_model), Parent.of(second_model)
     check_alike(first, second)
     parts = _parts(first, mix)

@@ -30,7 +30,6 @@ def check_bends(G: Sampler, bends: Sequence[Bend]) -> None:
 @contextlib.contextmanager
 def bent(G: Sampler, bends: Sequence[Sequence[Bend]]) -> Iterator[None]:
     """While this is open, the network draws one batch, and each of its pictures gets its own bends."""
-    check_bends(G, list(itertools.chain(*bends)))
     with contextlib.ExitStack() as hooks:
         for layer in {bend.layer for own in bends for bend in own}:
             here = [[bend for bend in own if bend.layer == layer and not bend.is_neutral] for own in bends]

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.marks import marked_write
-from training.inference.arrays import finite_floats, load_arrays, wanted_arrays
+from training.inference.arrays import as_styles, finite_floats, load_arrays, wanted_arrays
 from training.inference.edit.pose import Directions
+from training.inference.sampling import required
 from training.networks.interfaces import Sampler, StyleSampler
 
 _NAMES = ("directions", "direction", "w", "eigvec", "comp")
@@ -25,9 +26,7 @@ def write_directions(path: Path, directions: Directions) -> None:
 def read_directions(paths: Iterable[Path], G: Sampler) -> dict[str, Tensor]:
     found: dict[str, Tensor] = {}
     for path in dict.fromkeys(paths):
-        if not isinstance(G, StyleSampler):
-            raise SteadyGANError("Directions need a generator that has styles, and this has none.")
-        for name, vector in _read(path, G):
+        for name, vector in _read(path, required(StyleSampler, G, "A direction")):
             if name in found:
                 raise SteadyGANError(f"Two directions are named {name!r}, one in {path}. Find it with another --name.")
             found[name] = vector
@@ -39,11 +38,11 @@ def _read(path: Path, G: StyleSampler) -> Iterator[tuple[str, Tensor]]:
     arrays = load_arrays(path)
     if not any(key in ("", "arr_0", "0", *_NAMES) for key in arrays):
         for name, values in arrays.items():
-            yield from _numbered(name, _vectors(path, finite_floats(path, values), G))
+            yield from _numbered(name, as_styles(path, finite_floats(path, values), G))
         return
     wanted = wanted_arrays(path, arrays, _NAMES)
     # rosinality's closed-form factorisation keeps a direction in each column.
-    vectors = torch.cat([_vectors(path, values.T if key == "eigvec" else values, G) for key, values in wanted.items()])
+    vectors = torch.cat([as_styles(path, values.T if key == "eigvec" else values, G) for key, values in wanted.items()])
     if "names" not in arrays:
         yield from _numbered(path.stem, vectors)
     elif len(names := [str(name) for name in arrays["names"].flatten()]) == len(vectors):
@@ -54,13 +53,3 @@ def _read(path: Path, G: StyleSampler) -> Iterator[tuple[str, Tensor]]:
 
 def _numbered(name: str, vectors: Tensor) -> Iterator[tuple[str, Tensor]]:
     return ((name if len(vectors) == 1 else f"{name}-{index}", vector) for index, vector in enumerate(vectors))
-
-
-def _vectors(path: Path, values: np.ndarray, G: StyleSampler) -> Tensor:
-    layers = values.shape[-2] if values.ndim == 3 or values.shape == (G.num_ws, G.w_dim) else 1
-    if not (1 <= values.ndim <= 3 and values.size and values.shape[-1] == G.w_dim and layers in (1, G.num_ws)):
-        raise SteadyGANError(
-            f"The array in {path} has shape {list(values.shape)}, and this network's directions are "
-            f"[{G.w_dim}] or [{G.num_ws}, {G.w_dim}] each. Use the network that they were found in."
-        )
-    return torch.from_numpy(values.reshape(-1, layers, G.w_dim)).to(G.device).expand(-1, G.num_ws, -1)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -10,8 +9,8 @@ from torch import Tensor
 from dnnlib.errors import SteadyGANError
 from dnnlib.options import checked
 from dnnlib.randomness import generator
+from training.checkpoints.mean_style import classes_in_turn
 from training.inference.edit.pose import style_mask
-from training.inference.labels import learned_classes
 from training.inference.options import Name
 from training.inference.picture_options import DIRECTIONS
 from training.networks.interfaces import StyleSampler
@@ -60,10 +59,7 @@ def _mask(G: StyleSampler, styles: Sequence[int] | None) -> Tensor:
 def _covariance(G: StyleSampler, label: Tensor | None) -> Tensor:
     """Of w within a class, since the class has a control of its own. Without a label, over all classes alike."""
     z = torch.from_numpy(generator("directions").standard_normal((2, PAIRS, G.z_dim))).float().to(G.device)
-    if label is None and G.shape.label_dim:
-        in_turn = torch.from_numpy(np.resize(learned_classes(G.shape), PAIRS)).long()
-        label = F.one_hot(in_turn, G.shape.label_dim).float().to(G.device)
-    labels = None if label is None else label.expand(PAIRS, -1)
+    labels = classes_in_turn(G.shape, range(PAIRS)).to(G.device) if label is None else label.expand(PAIRS, -1)
     differences = (G.map(z[0], labels)[:, 0] - G.map(z[1], labels)[:, 0]).cpu().double()  # each pair shares its class
     if not differences.isfinite().all():
         raise SteadyGANError("This network's styles are not finite numbers. Use an earlier snapshot.")

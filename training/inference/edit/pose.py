@@ -6,22 +6,23 @@ A point is styles [num_ws, w_dim] where the network has them, and otherwise a la
 import difflib
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.randomness import generator
 from training.inference.arrays import read_styles
-from training.inference.canvas import extended
+from training.inference.canvas import drawn_shape, extended
 from training.inference.edit.bending import bent, check_bends
 from training.inference.edit.spec import Bend, Changes, Edit, PictureSpec
 from training.inference.labels import class_label
 from training.inference.options import LARGEST_SEED
-from training.inference.sampling import sampling_options, seed_styles
+from training.inference.sampling import batch_size, required, sampling_options, seed_points, to_canvas
 from training.networks.interfaces import LatentSampler, Sampler, SamplingOptions, StyleSampler
 
 COARSE_STYLES = 7  # NVIDIA's 0-6, which is half of the styles at 256 pixels
@@ -31,10 +32,12 @@ Directions = Mapping[str, Tensor]  # each [num_ws, w_dim]
 @dataclass(frozen=True)
 class Pose:
     point: Tensor  # styles are truncated already
-    label: Tensor  # [label_dim]
-    seed: int  # of any layer noise
-    options: SamplingOptions
+    label: Tensor = torch.zeros(0)  # [label_dim]; styles need none
+    seed: int = 0  # of any layer noise
+    options: SamplingOptions = SamplingOptions()
     bends: tuple[Bend, ...] = ()
+    fade: tuple[int, float] | None = None  # another seed, and the share of the picture that has its noise
+    noise_angle: float | None = None  # radians along a circle of StyleGAN2's layer noise, which starts at the seed's
 
 
 @dataclass(frozen=True)
@@ -77,17 +80,19 @@ class Editor:
     changes: Changes = field(default_factory=Changes)
     directions: Directions = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        check_bends(self.G, self.changes.bends)
+
     @torch.no_grad()
     def points(self, seeds: Sequence[int], projected: Tensor | None = None) -> Tensor:
         """With `projected` [N, num_ws, w_dim], the seeds only choose what lies around each for a drag."""
-        G, changes = latent_sampler(self.G), self.changes
+        changes = self.changes
         points = self._of_seeds(seeds) if projected is None else projected
         if any(changes.drag):
             points = self._dragged(points, seeds)
-        if not isinstance(G, StyleSampler):
-            if changes.mix or changes.edits:
-                raise SteadyGANError("--mix and --edit need a generator that has styles, and this has none.")
+        if not (changes.mix or changes.edits):
             return points
+        G = required(StyleSampler, self.G, "--mix" if changes.mix else "--edit")
         if mix := changes.mix:
             mask = style_mask(G, coarse_styles(G) if mix.styles is None else mix.styles, "--mix")
             points = torch.where(mask, self._of_seeds([mix.seed]), points)
@@ -103,9 +108,7 @@ class Editor:
             return _render(latent_sampler(self.G), self.points(seeds, projected), labels, seeds, self.options)
 
     def _of_seeds(self, seeds: Sequence[int]) -> Tensor:
-        if isinstance(self.G, StyleSampler):
-            return seed_styles(self.G, seeds, self.label, 1.0 if self.options.trunc is None else self.options.trunc)
-        return latent_sampler(self.G).latents(seeds)
+        return seed_points(latent_sampler(self.G), seeds, self.label, self.options)
 
     def _dragged(self, points: Tensor, seeds: Sequence[int]) -> Tensor:
         """Each picture lies at 0,0 of an endless grid of other seeds. This blends the four around the drag's end."""
@@ -129,20 +132,42 @@ def _render(G: LatentSampler, points: Tensor, labels: Tensor, seeds: Sequence[in
 @torch.no_grad()
 def draw_poses(G: LatentSampler, poses: Sequence[Pose]) -> Tensor:
     """As the network draws them. One call of it takes one set of options, so only neighbours that agree share one."""
-    images = []
-    for options, group in itertools.groupby(poses, lambda pose: pose.options):
-        alike = list(group)
-        points = torch.stack([pose.point for pose in alike]).to(G.device)
-        labels = torch.stack([pose.label for pose in alike]).to(G.device)
-        with extended(G, options), bent(G, [pose.bends for pose in alike]):
-            images.append(_render(G, points, labels, [pose.seed for pose in alike], options))
-    return images[0] if len(images) == 1 else torch.cat(images)
+    parts = [_draw_alike(G, list(alike)) for _, alike in itertools.groupby(poses, lambda pose: pose.options)]
+    return parts[0] if len(parts) == 1 else torch.cat(parts)
+
+
+def _draw_alike(G: LatentSampler, poses: list[Pose]) -> Tensor:
+    points = torch.stack([pose.point for pose in poses]).to(G.device)
+    labels = torch.stack([pose.label for pose in poses]).to(G.device)
+    seeds, options = [pose.seed for pose in poses], poses[0].options
+    with extended(G, options), bent(G, [pose.bends for pose in poses]):
+        if isinstance(G, StyleSampler) and poses[0].noise_angle is not None:
+            # cos · a + sin · b is as strong as either draw, where a plain blend would be weaker.
+            first, second = (G.noise(seeds, purpose, G.noise_size) for purpose in (None, "noise_loop"))
+            angles = torch.tensor([[pose.noise_angle] for pose in poses]).to(first)
+            return G.synthesis(points, angles.cos() * first + angles.sin() * second)
+        images = _render(G, points, labels, seeds, options)
+        if any(pose.fade for pose in poses):
+            others, shares = zip(*(pose.fade or (pose.seed, 0.0) for pose in poses), strict=True)
+            images.lerp_(_render(G, points, labels, others, options), images.new_tensor(shares).view(-1, 1, 1, 1))
+        return images
+
+
+def pictures_of(G: LatentSampler, poses: Iterable[Pose]) -> Iterator[np.ndarray]:
+    """uint8 [H, W, C], on the canvas that they share. They are drawn a batch at a time, as they are asked for."""
+    poses = iter(poses)
+    for first in poses:
+        batch = [first, *itertools.islice(poses, batch_size(drawn_shape(G, first.options)) - 1)]
+        yield from to_canvas(draw_poses(G, batch), first.options.size)
+
+
+def picture_of(G: StyleSampler, ws: Tensor) -> np.ndarray:
+    """Of the styles [num_ws, w_dim]."""
+    return next(pictures_of(G, [Pose(ws)]))
 
 
 def latent_sampler(G: Sampler) -> LatentSampler:
-    if not isinstance(G, LatentSampler):
-        raise SteadyGANError("This network's pictures follow from no latent, so they cannot be changed or blended.")
-    return G
+    return required(LatentSampler, G, "Changing or blending pictures")
 
 
 def file_within(folder: Path, name: str) -> Path:
@@ -153,16 +178,14 @@ def file_within(folder: Path, name: str) -> Path:
 
 def _editor_of(G: Sampler, spec: PictureSpec, directions: Directions) -> Editor:
     options = sampling_options(G, spec.size, None, spec.trunc, "const", spec.translate, spec.rotate, spec.fit)
-    check_bends(G, spec.bends)
     return Editor(G, class_label(G, spec.label), options, spec, directions)
 
 
 def _start_of(G: Sampler, spec: PictureSpec, folder: Path) -> tuple[list[int], Tensor | None]:
     if spec.projection is None:
         return [spec.seed], None
-    if not isinstance(G, StyleSampler):
-        raise SteadyGANError("A projection needs a generator that has styles, and this has none.")
-    return [0], read_styles(file_within(folder, spec.projection), G)[:1]  # `generate` gives it its row for a seed
+    ws = read_styles(file_within(folder, spec.projection), required(StyleSampler, G, "A projection"))
+    return [0], ws[:1]  # `generate` gives it its row for a seed
 
 
 def pose_of(G: LatentSampler, spec: PictureSpec, directions: Directions, folder: Path) -> Pose:

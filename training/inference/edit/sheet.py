@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from dnnlib.images import save_png
+from training.checkpoints.mean_style import learned_classes
 from training.inference.edit.direction_files import write_directions
 from training.inference.edit.directions import direction_between, find_directions
-from training.inference.edit.pose import Directions
-from training.inference.generate import blank_grid, render, with_progress
-from training.inference.labels import class_label, learned_classes
+from training.inference.edit.pose import Directions, Pose, pictures_of
+from training.inference.labels import class_label
 from training.inference.outputs import check_outputs, is_marked
 from training.inference.picture_options import DirectionOptions
-from training.inference.sampling import seed_styles
+from training.inference.sampling import blank_grid, seed_styles, with_progress
 from training.networks.interfaces import StyleSampler
 
 DEVIATIONS = (-3, -2, -1, 0, 1, 2, 3)
@@ -35,7 +34,6 @@ def save_directions(G: StyleSampler, options: DirectionOptions) -> list[str]:
         directions = find_directions(G, options.method, options.count, styles, None if of_all_classes else label, name)
     ws = seed_styles(G, [options.seed], label, options.truncation)[0]
     sheet = draw_sheet(G, ws, directions, DISTANCES if options.start else DEVIATIONS)
-    output.parent.mkdir(parents=True, exist_ok=True)
     write_directions(output, directions)
     save_png(sheet, output.with_suffix(".png"))
     return list(directions)
@@ -43,13 +41,10 @@ def save_directions(G: StyleSampler, options: DirectionOptions) -> list[str]:
 
 def draw_sheet(G: StyleSampler, ws: Tensor, directions: Directions, amounts: Sequence[float]) -> np.ndarray:
     """A row for each direction, with its name on the left and the amounts along the top."""
-    cells = [(vector, amount) for vector in directions.values() for amount in amounts]
-    grid = blank_grid(G.shape, len(cells), len(amounts))
-
-    def styles(batch: slice) -> Tensor:
-        return torch.stack([ws + amount * vector for vector, amount in cells[batch]])
-
-    for cell, picture in enumerate(with_progress(render(G, range(len(cells)), styles), len(cells))):
+    cells = len(directions) * len(amounts)
+    grid = blank_grid(G.shape, cells, len(amounts))
+    poses = (Pose(ws + amount * vector) for vector in directions.values() for amount in amounts)
+    for cell, picture in enumerate(with_progress(pictures_of(G, poses), cells)):
         grid.put(cell, picture)
 
     height, width, channels = G.shape.height, G.shape.width, G.shape.channels

@@ -19,6 +19,7 @@ from training.inference.edit.spec import Bend, PictureSpec, Record
 from training.inference.options import Easing, Fps, Name
 
 T = TypeVar("T")
+WORK_FILE = "studio.json"
 FORMAT = 1
 LARGEST_FILE = 1 << 24
 FASTEST = 10  # seeds a second, of a performance's wandering

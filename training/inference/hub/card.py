@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from training.checkpoints.mean_style import learned_classes
 from training.checkpoints.published import HUB_GENERATOR, NVIDIA_LICENCE
 from training.engine.model import SavedModel, Source
 from training.engine.policy import guarantee_section
@@ -18,7 +19,6 @@ from training.inference.export_options import LICENCE_IDENTIFIER
 from training.inference.hub.licence import Terms
 from training.inference.hub.samples import Samples
 from training.inference.hub.scores import Result
-from training.inference.labels import learned_classes
 
 CARD_FILE, SAMPLES_FILE = "README.md", "samples.png"
 _SEAL = "<!-- While this checksum fits the text above, `steadygan export` may replace this card: {} -->\n"

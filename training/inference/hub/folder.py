@@ -12,14 +12,14 @@ from training.checkpoints.lineage import SHARED, with_sources, without_paths
 from training.checkpoints.published import HUB_GENERATOR
 from training.engine.folder import OPTIONS_FILE
 from training.engine.model import SavedModel, Source
-from training.engine.snapshot import RunState, Snapshot, write_snapshot
+from training.engine.snapshot import RunState, Snapshot
 from training.inference.export_options import ExportOptions
 from training.inference.hub.card import CARD_FILE, SAMPLES_FILE, card_of, is_unedited_card
 from training.inference.hub.licence import terms_of, warn_if_unsettled
 from training.inference.hub.samples import draw_samples
 from training.inference.hub.scores import results_of
 from training.inference.load import trained_of, weights_digest
-from training.inference.outputs import check_outputs, made_from
+from training.inference.outputs import check_outputs, made_from, write_generator
 from training.networks.interfaces import Sampler
 
 _FILES = HUB_GENERATOR, SAMPLES_FILE, CARD_FILE
@@ -40,8 +40,7 @@ def write_hub_folder(
     if terms.is_chosen:  # so that it follows whatever others make of the file
         generator = with_sources(generator, [*generator.sources, Source(SHARED, terms.licences[0])])
 
-    folder.mkdir(parents=True, exist_ok=True)
-    write_snapshot(folder / HUB_GENERATOR, Snapshot(generator, None, source))
+    write_generator(folder / HUB_GENERATOR, generator, source)
     grid = folder / SAMPLES_FILE
     if samples:
         save_png(samples.picture, grid, source=source)

@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from training.checkpoints.mean_style import classes_in_turn
-from training.inference.generate import blank_grid, with_progress
-from training.inference.labels import learned_classes
-from training.inference.sampling import fitted, sample, to_pixels
+from dnnlib.images import tile
+from training.checkpoints.mean_style import classes_in_turn, learned_classes
+from training.inference.sampling import fitted, sample, to_pixels, with_progress
 from training.networks.interfaces import Sampler, SamplingOptions
 
 _GRID_SIDE = 1024  # pixels, roughly
@@ -27,9 +26,6 @@ def draw_samples(G: Sampler) -> Samples:
     rows = min(len(learned_classes(shape)), 2 * columns) or columns
     count = rows * columns
     labels = classes_in_turn(shape, range(rows)).to(G.device).repeat_interleave(columns, 0)
-    sheet = blank_grid(shape, count, columns)
     batches = sample(G, range(count), labels, SamplingOptions())
     pictures = (picture for images in batches for picture in to_pixels(fitted(images, shape)))
-    for cell, picture in enumerate(with_progress(pictures, count)):
-        sheet.put(cell, picture)
-    return Samples(sheet.picture, columns, rows)
+    return Samples(tile(np.stack([*with_progress(pictures, count)]), columns), columns, rows)

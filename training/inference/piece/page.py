@@ -19,15 +19,14 @@ from training.checkpoints.onnx import traced
 from training.engine.model import Source
 from training.inference.edit.direction_files import read_directions
 from training.inference.edit.pose import file_within
-from training.inference.edit.timeline import timeline_of
-from training.inference.edit.work import Work, read_work
+from training.inference.edit.work import WORK_FILE, Work, read_work
 from training.inference.export_options import MOST_PICTURES, ExportOptions
-from training.inference.piece.points import image_at, point_of, seed_points
+from training.inference.piece.points import image_at, point_of, wandering_points
 from training.inference.piece.runtime import VERSION, runtime_files
+from training.inference.video.keyframes import keyframes_of
 from training.networks.interfaces import LatentSampler, StyleSampler
 
 LARGEST_NETWORK = 64_000_000  # bytes of weights; a visitor waits for all of them before the first picture
-STUDIO_FILE = "studio.json"
 
 
 def piece_bytes(G: LatentSampler, sources: tuple[Source, ...], options: ExportOptions) -> bytes:
@@ -67,7 +66,7 @@ def _content(G: LatentSampler, options: ExportOptions) -> tuple[dict[str, Any], 
     """What the page is told, and its points and directions, each [count, values]."""
     work, folder = _studio(options.studio)
     directions = read_directions([*(file_within(folder, name) for name in work.directions), *options.directions], G)
-    arrays = {"pictures": seed_points(G, options.seeds, options.label, options.truncation)}
+    arrays = {"pictures": wandering_points(G, options.seeds, options.label, options.truncation)}
     deleted = {each.name for each in work.trash if each.kind == "direction"}
     sliders = {name: vector for name, vector in directions.items() if name not in deleted}
     description: dict[str, Any] = {
@@ -83,19 +82,19 @@ def _content(G: LatentSampler, options: ExportOptions) -> tuple[dict[str, Any], 
     if (count := len(work.timeline.keyframes)) > MOST_PICTURES:
         raise SteadyGANError(f"A piece plays up to {MOST_PICTURES:,} keyframes, and this timeline has {count:,}.")
     if count:
-        timeline = timeline_of(G, work.timeline, directions, folder)
-        arrays["keyframes"] = torch.stack([point_of(G, keyframe.pose) for keyframe in timeline.keyframes])
-        if any(keyframe.pose.options.size for keyframe in timeline.keyframes):
+        keyframes = keyframes_of(G, work.timeline, directions, folder)
+        arrays["keyframes"] = torch.stack([point_of(G, keyframe.pose) for keyframe in keyframes])
+        if any(keyframe.pose.options.size for keyframe in keyframes):
             warn(f"A piece has the network's own size, {G.shape.width}x{G.shape.height}, and not the timeline's.")
-        frames = [keyframe.frames for keyframe in timeline.keyframes]
-        description["timeline"] = {"frames": frames, "easing": timeline.easing, "fps": timeline.fps}
+        frames = [keyframe.frames for keyframe in keyframes]
+        description["timeline"] = {"frames": frames, "easing": work.timeline.easing, "fps": work.timeline.fps}
     return description, arrays
 
 
 def _studio(path: Path | None) -> tuple[Work, Path]:
     if path is None:
         return Work(), Path()
-    file = path / STUDIO_FILE if path.is_dir() else path
+    file = path / WORK_FILE if path.is_dir() else path
     return read_work(file), file.parent
 
 

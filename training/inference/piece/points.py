@@ -3,6 +3,7 @@
 A point is the styles, flattened. Without styles it is the latent, its length, the truncation and the label.
 """
 
+import itertools
 from typing import Any
 
 import torch
@@ -12,20 +13,17 @@ from torch import Tensor
 from dnnlib.errors import SteadyGANError
 from training.checkpoints.mean_style import classes_in_turn
 from training.checkpoints.onnx import NOISE_SEED
-from training.inference.edit.pose import Editor, Pose
+from training.inference.edit.pose import Pose
 from training.inference.labels import class_label
-from training.inference.sampling import fitted, sampling_options
+from training.inference.sampling import fitted, sampling_options, seed_points, truncation_of
 from training.networks.interfaces import LatentSampler, SamplingOptions, StyleSampler
 
 
-def seed_points(G: LatentSampler, seeds: tuple[int, ...], label: int | str | None, truncation: float) -> Tensor:
+def wandering_points(G: LatentSampler, seeds: tuple[int, ...], label: int | str | None, truncation: float) -> Tensor:
     """Without a label, the seeds take the classes in turn, so that a piece visits them all."""
     options = sampling_options(G, truncation=truncation)
     labels = classes_in_turn(G.shape, seeds) if label is None else class_label(G, label).expand(len(seeds), -1)
-    poses = (
-        Pose(Editor(G, own[None], options).points([seed])[0], own, seed, options)
-        for seed, own in zip(seeds, labels, strict=True)
-    )
+    poses = map(Pose, seed_points(G, seeds, labels, options), labels, seeds, itertools.repeat(options))
     return torch.stack([point_of(G, pose) for pose in poses])
 
 
@@ -36,8 +34,7 @@ def point_of(G: LatentSampler, pose: Pose) -> Tensor:
         )
     if isinstance(G, StyleSampler):
         return pose.point.flatten()
-    truncation = 1.0 if pose.options.trunc is None else pose.options.trunc
-    return torch.cat([pose.point, torch.tensor([pose.point.norm(), truncation]), pose.label])
+    return torch.cat([pose.point, torch.tensor([pose.point.norm(), truncation_of(pose.options)]), pose.label])
 
 
 def image_at(G: LatentSampler, point: Tensor) -> Tensor:

@@ -19,12 +19,11 @@ from dnnlib.log import warn
 from dnnlib.marks import digest
 from training.checkpoints.nvidia.parts import GENERATOR_ONLY
 from training.engine.model import SavedModel
-from training.engine.snapshot import Snapshot, write_snapshot
 from training.inference.arrays import write_styles
-from training.inference.generate import render
+from training.inference.edit.pose import Pose, picture_of, pictures_of
 from training.inference.labels import class_label
 from training.inference.load import generator_of, read_network, torch_device, weights_digest
-from training.inference.outputs import check_outputs, is_marked, made_from
+from training.inference.outputs import check_outputs, is_marked, made_from, write_generator
 from training.inference.project.options import ProjectOptions
 from training.inference.project.search import Search, Start
 from training.inference.project.targets import Target, announce_fitting, find_targets
@@ -69,8 +68,6 @@ def project(source: str | Path, options: ProjectOptions) -> Iterator[Outcome]:
     announce_fitting(targets, G.shape)
     embed = load_perceptual(options.features, G.device)
     search = Search(G, embed, Start.measure(G, label), options.space, num_steps, options.seed)
-    for each in targets:
-        each.outdir.mkdir(parents=True, exist_ok=True)
 
     found, outcomes = [], []
     for rows in groups_of(range(len(targets)), search.batch_size):
@@ -102,15 +99,11 @@ def _tune(
     images = to_images(np.stack([each.read(G.shape) for each in targets]), torch.device("cpu"))
     progress = partial(tqdm, desc="Tuning", unit="step", disable=None, leave=False)
     tuned = tune(G, search.embed, pivots, images, options.tuning, progress)
-    write_snapshot(options.outdir / TUNED_FILE, Snapshot(tuned_model(model, tuned), None, source))
+    write_generator(options.outdir / TUNED_FILE, tuned_model(model, tuned), source)
     for each, ws, image in zip(targets, pivots.split(1), images.split(1), strict=True):
-        save_png(_drawn(G, ws), each.outdir / PIVOT_FILE)
-        save_png(_drawn(tuned, ws), each.outdir / RESULT_FILE)
+        save_png(picture_of(G, ws[0]), each.outdir / PIVOT_FILE)
+        save_png(picture_of(tuned, ws[0]), each.outdir / RESULT_FILE)
         yield from replace(search, G=tuned).distances(ws, image.to(G.device))
-
-
-def _drawn(G: StyleSampler, ws: Tensor) -> np.ndarray:
-    return next(render(G, [0], lambda _: ws))
 
 
 def _check_outputs(
@@ -143,10 +136,9 @@ def _wants_video(asked: bool | None) -> bool:
 
 def _save(G: StyleSampler, target: Target, source: str, picture: np.ndarray, path: Tensor, video: bool) -> None:
     """path: [steps, num_ws, w_dim], from the start to the result."""
-    final = path[-1:]
-    write_styles(target.outdir / STYLES_FILE, final, [target.name], source)
+    write_styles(target.outdir / STYLES_FILE, path[-1:], [target.name], source)
     save_png(picture, target.outdir / TARGET_FILE)
-    save_png(_drawn(G, final), target.outdir / RESULT_FILE)
+    save_png(picture_of(G, path[-1]), target.outdir / RESULT_FILE)
     if video:
-        frames = (np.hstack([picture, drawn]) for drawn in render(G, range(len(path) - 1), lambda rows: path[1:][rows]))
+        frames = (np.hstack([picture, drawn]) for drawn in pictures_of(G, map(Pose, path[1:])))
         write_video(target.outdir / VIDEO_FILE, frames, len(path) - 1, VIDEO_FPS)

@@ -38,11 +38,9 @@ class Start:
     @torch.no_grad()
     def measure(cls, G: StyleSampler, label: Tensor | None) -> "Start":
         """Under one label [1, label_dim], or else under all classes alike."""
-        device = G.device
         z = torch.from_numpy(generator("project", "start").standard_normal((START_SAMPLES, G.z_dim)))
-        if label is None and G.shape.label_dim:
-            label = classes_in_turn(G.shape, range(START_SAMPLES)).to(device)
-        w = G.map(z.float().to(device), None if label is None else label.expand(START_SAMPLES, -1))[:, 0]
+        labels = classes_in_turn(G.shape, range(START_SAMPLES)) if label is None else label.expand(START_SAMPLES, -1)
+        w = G.map(z.float().to(G.device), labels.to(G.device))[:, 0]
         return cls(w.mean(0), float(w.var(0, correction=0).sum().sqrt()))
 
 

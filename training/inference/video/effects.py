@@ -8,27 +8,23 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dnnlib.errors import SteadyGANError
 from training.inference.edit.bending import check_bends
 from training.inference.edit.pose import Directions, Pose, edited
-from training.inference.sampling import seed_styles
-from training.inference.video.film import Film, Shot
+from training.inference.sampling import required, seed_styles
+from training.inference.video.film import Film
 from training.inference.video.options import DrivenBend, DrivenEdit
-from training.networks.interfaces import StyleSampler
+from training.networks.interfaces import MovableSampler, StyleSampler
 
 
-def retimed(film: Film, moments: np.ndarray) -> Film:
-    """Frame i shows what the film did at `moments[i]`, in its own frames."""
-    return replace(film, count=len(moments), shot=lambda frame, cell: film.shot(float(moments[int(frame)]), cell))
+def retimed(film: Film, count: int, share_at: Callable[[int], float]) -> Film:
+    """`share_at` says how much of the loop lies behind each of the new frames."""
+    return replace(film, count=count, pose=lambda frame, cell: film.pose(share_at(int(frame)) * film.count, cell))
 
 
 def mixed(film: Film, other: Film, mask: Tensor) -> Film:
     """The styles that `mask` [num_ws, 1] chooses are those of `other`."""
-
-    def change(pose: Pose, frame: float, cell: int) -> Pose:
-        return replace(pose, point=torch.where(chosen, other.shot(frame, cell).pose.point.cpu(), pose.point.cpu()))
-
-    chosen = mask.cpu()
-    return _reposed(film, change)
+    return _moved(film, lambda point, *at: torch.where(mask.cpu(), other.pose(*at).point.cpu(), point))
 
 
 def changed(
@@ -42,7 +38,9 @@ def changed(
     G = film.G
     check_bends(G, bends)
     origin = torch.zeros(1, 1, device=G.device)
-    steps = [(edited(G, origin, [edit], directions).cpu(), edit.band) for edit in edits if isinstance(G, StyleSampler)]
+    steps = [
+        (edited(required(StyleSampler, G, "--edit"), origin, [edit], directions).cpu(), edit.band) for edit in edits
+    ]
 
     def change(pose: Pose, frame: float, _cell: int) -> Pose:
         def level(band: str | None) -> float:
@@ -60,40 +58,30 @@ def truncated(film: Film, means: Film | None, amount: Callable[[float], float]) 
 
     For a network with styles, `means` is the same film at truncation 0: each class has a mean of its own.
     """
-
-    def towards_mean(pose: Pose, frame: float, cell: int) -> Pose:
-        assert means is not None
-        return replace(pose, point=means.shot(frame, cell).pose.point.cpu().lerp(pose.point.cpu(), amount(frame)))
-
     if means is not None:
-        return _reposed(film, towards_mean)
+        return _moved(film, lambda point, frame, cell: means.pose(frame, cell).point.cpu().lerp(point, amount(frame)))
     return _reposed(film, lambda pose, at, _: replace(pose, options=replace(pose.options, trunc=amount(at))))
 
 
 def steadied(film: Film) -> Film:
     """For StyleGAN3, whose first style alone shifts and turns the picture."""
-    assert isinstance(film.G, StyleSampler)
-    label = film.shot(0, 0).pose.label[None].to(film.G.device)
-    mean = seed_styles(film.G, [0], label, truncation=0.0)[:, 0].cpu()
-    return _reposed(film, lambda pose, *_: replace(pose, point=torch.cat([mean, pose.point[1:].cpu()])))
+    if not isinstance(G := film.G, MovableSampler):
+        raise SteadyGANError("--steady is for StyleGAN3, whose pictures drift. This network's do not, so leave it out.")
+    mean = seed_styles(G, [0], film.pose(0, 0).label[None].to(G.device), truncation=0.0)[:, 0].cpu()
+    return _moved(film, lambda point, *_: torch.cat([mean, point[1:]]))
 
 
 def with_looping_noise(film: Film) -> Film:
     """StyleGAN2's layer noise goes once round a circle, from that of `--noise-mode=random`."""
+    if not (isinstance(film.G, StyleSampler) and film.G.noise_size):
+        raise SteadyGANError("--loop-noise is for StyleGAN2's layer noise, which this network lacks. Leave it out.")
+    seeds, step = [film.pose(0, cell).seed for cell in range(math.prod(film.grid))], 2 * math.pi / film.count
+    return _reposed(film, lambda pose, frame, cell: replace(pose, seed=seeds[cell], noise_angle=step * frame))
 
-    def shot(frame: float, cell: int) -> Shot:
-        pose = replace(film.shot(frame, cell).pose, seed=seeds[cell])
-        return Shot(pose, noise_angle=2 * math.pi * frame / film.count)
 
-    seeds = [film.shot(0, cell).pose.seed for cell in range(math.prod(film.grid))]
-    return replace(film, shot=shot)
+def _moved(film: Film, move: Callable[[Tensor, float, int], Tensor]) -> Film:
+    return _reposed(film, lambda pose, frame, cell: replace(pose, point=move(pose.point.cpu(), frame, cell)))
 
 
 def _reposed(film: Film, change: Callable[[Pose, float, int], Pose]) -> Film:
-    def shot(frame: float, cell: int) -> Shot:
-        old = film.shot(frame, cell)
-        return replace(
-            old, pose=change(old.pose, frame, cell), fade=change(old.fade, frame, cell) if old.fade else None
-        )
-
-    return replace(film, shot=shot)
+    return replace(film, pose=lambda frame, cell: change(film.pose(frame, cell), frame, cell))

@@ -16,9 +16,9 @@ from dnnlib.images import save_png, to_pillow
 from dnnlib.log import warn
 from dnnlib.marks import marked_write
 from training.data.colour import WHITE, with_channels
-from training.inference.background import save_each
-from training.inference.generate import PNG_THREADS, with_progress
+from training.inference.background import PNG_THREADS, save_each
 from training.inference.outputs import is_marked
+from training.inference.sampling import with_progress
 from training.inference.video.ffmpeg import CODECS, PURPOSE, encode
 from training.inference.video.options import MOST_FRAMES
 
@@ -40,8 +40,9 @@ def files_of(path: Path, count: int) -> Iterator[Path]:
     return (path.with_name(f"{name[1]}{index:{name[2] or ''}d}{name[3]}") for index in range(count))
 
 
-def check_name_and_size(path: Path, width: int, height: int) -> None:
-    if path.suffix.lower() not in (*CODECS, *ANIMATIONS) and not _NUMBERED.fullmatch(path.name):
+def check_video(path: Path, count: int, width: int, height: int) -> None:
+    """Whatever can be known to fail before any frame is drawn."""
+    if (suffix := path.suffix.lower()) not in (*CODECS, *ANIMATIONS) and not _NUMBERED.fullmatch(path.name):
         raise SteadyGANError(
             f"The name of a video must end in .mp4, .mov, .gif or .webp, or number its frames as %04d.png does; "
             f"{path.name!r} does neither."
@@ -50,12 +51,6 @@ def check_name_and_size(path: Path, width: int, height: int) -> None:
         raise SteadyGANError(
             f"Frames of {width}x{height} are over {LONGEST_SIDE} pixels a side. Use a smaller --grid or --size."
         )
-
-
-def check_video(path: Path, count: int, width: int, height: int) -> None:
-    """Whatever can be known to fail before any frame is drawn."""
-    check_name_and_size(path, width, height)
-    suffix = path.suffix.lower()
     if suffix in ANIMATIONS and count * width * height > MOST_PIXELS_IN_MEMORY:
         raise SteadyGANError(
             f"{count} frames of {width}x{height} are too many for a {suffix} file, which is built in memory. "
@@ -84,7 +79,6 @@ def write_video(path: Path, frames: Iterable[np.ndarray], count: int, fps: float
         return
     if channels != 3 and not keeps_alpha:
         frames = (np.asarray(with_channels(to_pillow(frame), 3, WHITE)) for frame in frames)
-    path.parent.mkdir(parents=True, exist_ok=True)
     if suffix in ANIMATIONS:
         _write_animation(path, frames, count, min(fps, fastest_rate(path)))
         return

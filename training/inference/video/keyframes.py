@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -10,11 +11,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
-from training.inference.edit.pose import Keyframe, Pose
+from training.inference.edit.pose import Directions, Keyframe, Pose, pose_of
 from training.inference.edit.spec import Bend
+from training.inference.edit.work import TimelineSpec
+from training.inference.sampling import truncation_of
 from training.inference.video.curves import Loop, Pace, eased
-from training.inference.video.film import Film, Shot
-from training.networks.interfaces import LatentGenerator, LatentSampler, SamplingOptions, StyleSampler
+from training.inference.video.film import Film
+from training.networks.interfaces import LatentSampler, SamplingOptions, StyleSampler
 
 MOST_KEYFRAMES = 250_000  # over all cells; the splines take about 20 KB for each
 MOST_BENDS = 256  # different ones in a timeline
@@ -37,37 +40,48 @@ def path_through(G: LatentSampler, points: Tensor, easing: str) -> Callable[[flo
     return latent
 
 
+def keyframes_of(G: LatentSampler, timeline: TimelineSpec, directions: Directions, folder: Path) -> list[Keyframe]:
+    """Of a studio's file in `folder`."""
+    if not timeline.keyframes:
+        raise SteadyGANError("The timeline has no keyframes. Add some pictures to it in the studio.")
+    return [
+        Keyframe(pose_of(G, each.picture, directions, folder), max(int(each.seconds * timeline.fps + 0.5), 1))
+        for each in timeline.keyframes
+    ]
+
+
 def through_keyframes(G: LatentSampler, keyframes: Sequence[Keyframe], easing: str) -> Film:
     """A loop that shows each keyframe's picture at its first frame. Nothing is drawn until it is asked for."""
-    _check(G, keyframes)
+    if len(keyframes) > (most := MOST_KEYFRAMES // (G.num_ws if isinstance(G, StyleSampler) else 1)):
+        raise SteadyGANError(f"A film of this network has up to {most:,} keyframes, and there are {len(keyframes):,}.")
+    if len({(keyframe.pose.options.size, keyframe.pose.options.fit) for keyframe in keyframes}) > 1:
+        raise SteadyGANError("The keyframes differ in size, and a film has only one. Give them all the same.")
     poses, pace = [keyframe.pose for keyframe in keyframes], Pace([keyframe.frames for keyframe in keyframes], easing)
     path = path_through(G, torch.stack([pose.point.cpu() for pose in poses])[:, None], easing)
     labels = Loop(np.stack([pose.label.detach().cpu().numpy() for pose in poses]), easing)
     options = _options_through([pose.options for pose in poses], easing)
     bends = _bends_through([pose.bends for pose in poses], easing)
+    has_seeded_noise = not isinstance(G, StyleSampler) and getattr(G, "noise_size", True)
 
-    def shot(frame: float, _cell: int) -> Shot:
+    def pose(frame: float, _cell: int) -> Pose:
         time = pace.time(frame)
         index, t = divmod(time, 1)
         last, coming = poses[int(index) % len(poses)], poses[(int(index) + 1) % len(poses)]
         if not t:
-            return Shot(replace(last, point=last.point.cpu(), label=last.label.cpu()))
+            return replace(last, point=last.point.cpu(), label=last.label.cpu())
+        # Two seeds have nothing in between, so the pictures under their noises are blended.
+        fade = (coming.seed, eased(t, easing)) if has_seeded_noise and coming.seed != last.seed else None
         label = torch.from_numpy(labels.at(time)).float()
-        pose = Pose(path(time, 0), label, last.seed, options(time, last.options), bends(time))
-        if _same_noise(G, last, coming):
-            return Shot(pose)
-        # Networks take layer noise by seed or mode, which have nothing in between, so two pictures are blended.
-        fade = replace(pose, seed=coming.seed, options=options(time, coming.options))
-        return Shot(pose, fade, eased(t, easing))
+        return Pose(path(time, 0), label, last.seed, options(time, last.options), bends(time), fade)
 
-    return Film(G, pace.length, shot)
+    return Film(G, pace.length, pose, poses[0].options.size)
 
 
 def _options_through(
     keyframes: Sequence[SamplingOptions], easing: str
 ) -> Callable[[float, SamplingOptions], SamplingOptions]:
     """Options that never change are left alone, so that frames can still share a batch."""
-    rows = [[1 if own.trunc is None else own.trunc, own.rotate or 0, *(own.translate or (0, 0))] for own in keyframes]
+    rows = [[truncation_of(own), own.rotate or 0, *(own.translate or (0, 0))] for own in keyframes]
     values = np.array(rows, np.float64)
     loop, changes = Loop(values, easing), np.ptp(values, axis=0) > 0
 
@@ -98,20 +112,3 @@ def _bends_through(keyframes: Sequence[Sequence[Bend]], easing: str) -> Callable
     return lambda time: tuple(
         bend.with_amount(amount) for (bend, _), amount in zip(keys, loop.at(time).tolist(), strict=True)
     )
-
-
-def _same_noise(G: LatentSampler, first: Pose, second: Pose) -> bool:
-    if not isinstance(G, StyleSampler):
-        return first.seed == second.seed or (isinstance(G, LatentGenerator) and not G.noise_size)
-    mode = first.options.noise_mode
-    return not G.noise_size or (mode == second.options.noise_mode and (mode != "random" or first.seed == second.seed))
-
-
-def _check(G: LatentSampler, keyframes: Sequence[Keyframe]) -> None:
-    most = MOST_KEYFRAMES // (G.num_ws if isinstance(G, StyleSampler) else 1)
-    if not 1 <= len(keyframes) <= most:
-        raise SteadyGANError(f"A film of this network needs 1 to {most:,} keyframes, and there are {len(keyframes):,}.")
-    if min(keyframe.frames for keyframe in keyframes) < 1:
-        raise SteadyGANError("Each keyframe needs at least one frame.")
-    if len({(keyframe.pose.options.size, keyframe.pose.options.fit) for keyframe in keyframes}) > 1:
-        raise SteadyGANError("The keyframes differ in size, and a film has only one. Give them all the same.")

@@ -1,10 +1,10 @@
-"""The motion that the options ask for. Its length is known before any of its styles are computed."""
+"""The motion that the options ask for: through seeds, about each, through styles, or along a timeline."""
 
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -13,25 +13,17 @@ from torch import Tensor
 
 from dnnlib.errors import BadArgumentError, SteadyGANError
 from training.inference.arrays import read_styles
-from training.inference.edit.pose import Pose
-from training.inference.edit.timeline import read_timeline
-from training.inference.generate import square_columns
+from training.inference.edit.direction_files import read_directions
+from training.inference.edit.pose import Pose, file_within
+from training.inference.edit.work import read_work
 from training.inference.labels import class_label
-from training.inference.sampling import sampling_options
-from training.inference.video import seeds
+from training.inference.sampling import required, sampling_options, seed_points, square_columns, truncation_of
+from training.inference.video import orbits
 from training.inference.video.curves import Loop, Pace
-from training.inference.video.film import Film, Shot
-from training.inference.video.keyframes import MOST_KEYFRAMES, path_through, through_keyframes
-from training.inference.video.options import DIAMETERS, EASING, FPS, ORBIT_FRAMES, W_FRAMES, FilmOptions
+from training.inference.video.film import Film
+from training.inference.video.keyframes import MOST_KEYFRAMES, keyframes_of, path_through, through_keyframes
+from training.inference.video.options import DIAMETERS, EASING, ORBIT_FRAMES, W_FRAMES, FilmOptions
 from training.networks.interfaces import LatentSampler, SamplingOptions, StyleSampler
-
-
-@dataclass(frozen=True)
-class Motion:
-    count: int
-    film: Callable[[], Film]
-    size: tuple[int, int] | None = None  # of a cell, if that is not the network's own
-    fps: float = FPS
 
 
 def grid_of(options: FilmOptions) -> tuple[int, int]:
@@ -43,25 +35,53 @@ def grid_of(options: FilmOptions) -> tuple[int, int]:
     return columns, len(options.seeds) // columns
 
 
-def motion_of(G: LatentSampler, options: FilmOptions, truncation: float) -> Motion:
+def motion_of(G: LatentSampler, options: FilmOptions, truncation: float) -> Film:
     if options.timeline:
         return _of_timeline(G, options.timeline, options)
     if options.keyframes is not None:
-        return _of_styles(G, options.keyframes, options)
+        return _of_styles(required(StyleSampler, G, "A file of --keyframes"), options.keyframes, options)
     assert options.seeds
     sampling = sampling_options(G, options.size, options.steps, truncation, fit=options.fit)
     return (_of_walk if options.motion == "walk" else _of_orbits)(G, options.seeds, sampling, options)
 
 
-def _of_walk(G: LatentSampler, given: Sequence[int], sampling: SamplingOptions, options: FilmOptions) -> Motion:
+def deal_seeds(
+    seeds: Sequence[int], cells: int, keyframes: int | None, shuffle_seed: int | None, noun: str = "seeds"
+) -> np.ndarray:
+    """[cells, keyframes]."""
+    if keyframes is None:
+        if len(seeds) % cells:
+            raise SteadyGANError(
+                f"{len(seeds)} {noun} cannot be shared evenly among {cells} cells. Give a multiple of {cells} {noun}, "
+                "or --num-keyframes."
+            )
+        keyframes = len(seeds) // cells
+    _check_keyframes(cells * keyframes, f"fewer {noun}, or a smaller --num-keyframes or --grid")
+    dealt = np.resize(np.array(seeds, np.int64), cells * keyframes)
+    if shuffle_seed is not None:
+        np.random.RandomState(shuffle_seed).shuffle(dealt)
+    return dealt.reshape(cells, keyframes)
+
+
+def _check_keyframes(count: int, remedy: str, most: int = MOST_KEYFRAMES) -> None:
+    if count > most:
+        raise SteadyGANError(f"{count:,} keyframes over all cells are above the limit of {most:,}. Give {remedy}.")
+
+
+def _of_walk(G: LatentSampler, given: Sequence[int], sampling: SamplingOptions, options: FilmOptions) -> Film:
     labels = _class_labels(G, options.classes) if options.classes else class_label(G, options.label)
-    dealt = seeds.deal_seeds(given, math.prod(grid_of(options)), options.num_keyframes, options.shuffle_seed)
+    dealt = deal_seeds(given, math.prod(grid_of(options)), options.num_keyframes, options.shuffle_seed)
     stops = options.num_keyframes or max(dealt.shape[1], len(labels))
     if options.classes:  # the shorter of the two lists is repeated
-        seeds.check_keyframes(len(dealt) * stops, "fewer --classes, or a smaller --grid")
+        _check_keyframes(len(dealt) * stops, "fewer --classes, or a smaller --grid")
         dealt = dealt.take(np.arange(stops), axis=1, mode="wrap")
         labels = labels.repeat(math.ceil(stops / len(labels)), 1)[:stops]
-    return _through(G, dealt, partial(seeds.seed_points, G, dealt, labels, sampling), labels, sampling, options)
+
+    def points() -> Tensor:  # classes blend in W too: the mapping has never seen a blend of labels
+        cells = (seed_points(G, each.tolist(), labels, sampling) for each in dealt)
+        return torch.stack([each[:, :1] if isinstance(G, StyleSampler) else each for each in cells], 1)
+
+    return _through(G, dealt, points, labels, sampling, options)
 
 
 def _through(
@@ -71,23 +91,20 @@ def _through(
     labels: Tensor,
     sampling: SamplingOptions,
     options: FilmOptions,
-) -> Motion:
+) -> Film:
     """Evenly spaced keyframes for every cell. dealt: [cells, keyframes]; points: [keyframes, cells, ...]."""
     stops, frames, easing = dealt.shape[1], options.w_frames or W_FRAMES, options.easing or EASING
     if stops == 1 and options.sweep is not None:  # the sweep's two ends are then the keyframes
         frames *= 2
+    path = cache(lambda: path_through(G, points(), easing))  # so that a film that is too long is refused at once
+    pace, classes = Pace([frames] * stops, easing), Loop(labels.cpu().numpy(), easing)
+    noise_seeds = dealt[:, 0].tolist()  # fixed, or noise would flicker
 
-    def film() -> Film:
-        path, pace = path_through(G, points(), easing), Pace([frames] * stops, easing)
-        classes, noise_seeds = Loop(labels.cpu().numpy(), easing), dealt[:, 0].tolist()  # fixed, or noise would flicker
+    def pose(frame: float, cell: int) -> Pose:
+        time = pace.time(frame)
+        return Pose(path()(time, cell), torch.from_numpy(classes.at(time)).float(), noise_seeds[cell], sampling)
 
-        def shot(frame: float, cell: int) -> Shot:
-            time = pace.time(frame)
-            return Shot(Pose(path(time, cell), torch.from_numpy(classes.at(time)).float(), noise_seeds[cell], sampling))
-
-        return Film(G, pace.length, shot, grid_of(options))
-
-    return Motion(stops * frames, film, sampling.size)
+    return Film(G, pace.length, pose, sampling.size, grid_of(options))
 
 
 def _class_labels(G: LatentSampler, classes: Sequence[int | str]) -> Tensor:
@@ -102,36 +119,41 @@ def _class_labels(G: LatentSampler, classes: Sequence[int | str]) -> Tensor:
             wanted += [each for each in range(int(match[1]), int(match[2]) + 1) if each not in empty]
         else:
             wanted.append(entry)
-        seeds.check_keyframes(len(wanted), "fewer --classes")
+        _check_keyframes(len(wanted), "fewer --classes")
     labels = [class_label(G, each) for each in wanted]
     if len(labels) < 2:
         raise SteadyGANError("--classes needs two or more classes to morph between. For one, use --class.")
     return torch.cat(labels)
 
 
-def _of_orbits(G: LatentSampler, given: Sequence[int], sampling: SamplingOptions, options: FilmOptions) -> Motion:
-    (columns, rows), orbit = grid_of(options), seeds.circle if options.motion == "circle" else seeds.noise_loop
+def _of_orbits(G: LatentSampler, given: Sequence[int], sampling: SamplingOptions, options: FilmOptions) -> Film:
+    (columns, rows), orbit = grid_of(options), orbits.circle if options.motion == "circle" else orbits.noise_loop
     if columns * rows != len(given):
         raise SteadyGANError(
             f"--motion={options.motion} has one seed in each cell, but {len(given)} do not fill {columns}x{rows}."
         )
     diameter = options.diameter or DIAMETERS[options.motion]
-    knots = seeds.noise_knots(diameter) if options.motion == "noise" else 1
-    seeds.check_keyframes(len(given) * knots, "fewer seeds, or a smaller --diameter")
-    path, label = partial(orbit, diameter=diameter), class_label(G, options.label)
-    film = partial(seeds.seed_orbits, G, given, path, label, sampling, (columns, rows), ORBIT_FRAMES)
-    return Motion(ORBIT_FRAMES, film, sampling.size)
+    knots = orbits.noise_knots(diameter) if options.motion == "noise" else 1
+    _check_keyframes(len(given) * knots, "fewer seeds, or a smaller --diameter")
+    label, latents = class_label(G, options.label), G.latents(given).cpu().double().numpy()
+    paths = [orbit(z, seed, diameter) for z, seed in zip(latents, given, strict=True)]
+
+    def pose(frame: float, cell: int) -> Pose:
+        point = torch.from_numpy(paths[cell](frame / ORBIT_FRAMES)).float()
+        if isinstance(G, StyleSampler):
+            point = G.map(point[None].to(G.device), label, truncation_of(sampling))[0]
+        return Pose(point, label[0], given[cell], sampling)
+
+    return Film(G, ORBIT_FRAMES, pose, sampling.size, (columns, rows))
 
 
-def _of_styles(G: LatentSampler, source: Path | Tensor | np.ndarray, options: FilmOptions) -> Motion:
-    if not isinstance(G, StyleSampler):
-        raise SteadyGANError("These --keyframes are styles, and this network has none. Give --seeds.")
+def _of_styles(G: StyleSampler, source: Path | Tensor | np.ndarray, options: FilmOptions) -> Film:
     ws = read_styles(source, G) if isinstance(source, Path) else _given_styles(source)
     if ws.shape[1:] != (G.num_ws, G.w_dim) or not len(ws):
         raise SteadyGANError(f"keyframes must have shape [N, {G.num_ws}, {G.w_dim}], not {list(ws.shape)}.")
     cells = math.prod(grid_of(options))
-    dealt = seeds.deal_seeds(range(len(ws)), cells, options.num_keyframes, options.shuffle_seed, "pictures")
-    seeds.check_keyframes(dealt.size, "fewer, since each has a style for every layer", MOST_KEYFRAMES // G.num_ws)
+    dealt = deal_seeds(range(len(ws)), cells, options.num_keyframes, options.shuffle_seed, "pictures")
+    _check_keyframes(dealt.size, "fewer, since each has a style for every layer", MOST_KEYFRAMES // G.num_ws)
     sampling, label = sampling_options(G, options.size, fit=options.fit), torch.zeros(1, G.shape.label_dim)
     return _through(G, dealt, lambda: ws.cpu()[torch.from_numpy(dealt.T)], label, sampling, options)
 
@@ -144,8 +166,12 @@ def _given_styles(ws: Tensor | np.ndarray) -> Tensor:
     return ws.detach().float()
 
 
-def _of_timeline(G: LatentSampler, path: Path, options: FilmOptions) -> Motion:
-    timeline = read_timeline(path, G, options.size, options.fit)
-    keyframes = [replace(keyframe, frames=options.w_frames or keyframe.frames) for keyframe in timeline.keyframes]
-    film = through_keyframes(G, keyframes, options.easing or timeline.easing)
-    return Motion(len(film), lambda: film, keyframes[0].pose.options.size, timeline.fps)
+def _of_timeline(G: LatentSampler, path: Path, options: FilmOptions) -> Film:
+    work, folder = read_work(path), path.parent
+    needed = work.directions if any(each.picture.edits for each in work.timeline.keyframes) else ()
+    canvas = {name: value for name in ("size", "fit") if (value := getattr(options, name))}
+    specs = tuple(replace(each, picture=replace(each.picture, **canvas)) for each in work.timeline.keyframes)
+    directions = read_directions([file_within(folder, name) for name in needed], G)
+    keyframes = keyframes_of(G, replace(work.timeline, keyframes=specs), directions, folder)
+    keyframes = [replace(keyframe, frames=options.w_frames or keyframe.frames) for keyframe in keyframes]
+    return replace(through_keyframes(G, keyframes, options.easing or work.timeline.easing), fps=work.timeline.fps)

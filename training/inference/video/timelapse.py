@@ -20,11 +20,10 @@ from training.engine.grids import UNTRAINED, Size, layout_of, numbered_grids
 from training.engine.model import SavedModel
 from training.engine.snapshot import read_snapshot
 from training.inference.canvas import output_shape
-from training.inference.generate import square_columns
 from training.inference.labels import class_label
 from training.inference.load import read_network, sampler_of, torch_device, trained_of
 from training.inference.outputs import check_outputs, is_marked
-from training.inference.sampling import fitted, sample, sampling_options, to_canvas
+from training.inference.sampling import fitted, sample, sampling_options, square_columns, to_canvas
 from training.inference.video.encode import check_video, files_of, write_video
 from training.inference.video.options import TIMELAPSE_FPS, VideoOptions
 
@@ -48,10 +47,8 @@ def write_timelapse(source: str, options: VideoOptions) -> int:
         lapse = _of_grids(run, newest.shape, grid)
     else:
         G = sampler_of(newest, target, "A time-lapse of --seeds")
-        sampling, label = (
-            sampling_options(G, options.size, options.steps, options.truncation, fit=options.fit),
-            class_label(G, options.label),
-        )
+        sampling = sampling_options(G, options.size, options.steps, options.truncation, fit=options.fit)
+        label = class_label(G, options.label)
         shape, snapshots = output_shape(G, sampling), _two_or_more(snapshots_in(run), "snapshots", run)
         columns, rows = _seed_cells(len(seeds), grid)
 

@@ -5,13 +5,11 @@ from collections import defaultdict
 import torch
 from torch import Tensor
 
-from training.inference.edit.pose import Keyframe, latent_sampler, pose_of
-from training.inference.video.film import Shot
+from training.inference.edit.pose import Keyframe, draw_poses, latent_sampler, pose_of
 from training.inference.video.keyframes import through_keyframes
 from training.networks.interfaces import LatentSampler
 from training.studio.live.performance import Moment
 from training.studio.networks import Networks
-from training.studio.preview import image_of_shot
 from training.studio.workspace import Workspace
 
 
@@ -26,9 +24,9 @@ def image_of_moment(moment: Moment, networks: Networks, space: Workspace) -> Ten
 
 def _drawn(G: LatentSampler, moment: Moment, space: Workspace) -> Tensor:
     first, *others = moment.parts
-    shot, total = Shot(pose_of(G, first.picture, space.directions, space.folder)), first.weight
+    pose, total = pose_of(G, first.picture, space.directions, space.folder), first.weight
     for part in others:
         total += part.weight
-        ends = [Keyframe(shot.pose, 1), Keyframe(pose_of(G, part.picture, space.directions, space.folder), 1)]
-        shot = through_keyframes(G, ends, "linear").shot(part.weight / total, 0)
-    return image_of_shot(G, shot)
+        ends = [Keyframe(pose, 1), Keyframe(pose_of(G, part.picture, space.directions, space.folder), 1)]
+        pose = through_keyframes(G, ends, "linear").pose(part.weight / total, 0)
+    return draw_poses(G, [pose])
