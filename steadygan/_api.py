@@ -26,7 +26,7 @@ from training.inference.export import export_model
 from training.inference.labels import class_label
 from training.inference.options import Features, NoiseMode, Sampling, Seeds, Truncation
 from training.inference.picture_options import BestOf, DirectionSearch
-from training.inference.project.options import SEED, SearchOptions, Space, Tuning
+from training.inference.project.options import SearchOptions, Tuning
 from training.inference.project.search import Search, Start
 from training.inference.project.targets import read_target
 from training.inference.project.tune import tune, tuned_model
@@ -138,59 +138,30 @@ class Generator:
         return find_directions(self._styled("directions"), **vars(asked), label=self._optional_label(label))
 
     @checks.explained("pass fewer pictures at a time")
-    def project(
-        self,
-        pictures: Picture | Sequence[Picture],
-        *,
-        space: Space = "w",
-        num_steps: int = SearchOptions.num_steps,
-        seed: int = SEED,
-        label: Labels = None,
-        features: str | Path | None = None,
-    ) -> Tensor:
-        """Styles [N, num_ws, w_dim] that draw these files or Pillow images."""
-        G, given = self._styled("project"), {"space": space, "num_steps": num_steps, "seed": seed, "features": features}
-        asked, targets = from_arguments(SearchOptions, given), self._targets(pictures)
+    def project(self, pictures: Picture | Sequence[Picture], *, label: Labels = None, **options: Any) -> Tensor:
+        """Styles [N, num_ws, w_dim] that draw these pictures. Options: space, num_steps, seed, features."""
+        G, asked, targets = self._styled("project"), from_arguments(SearchOptions, options), self._targets(pictures)
         start, perceptual = Start.measure(G, self._optional_label(label)), load_perceptual(asked.features, G.device)
         search = Search(G, perceptual, start, asked.space, asked.num_steps, asked.seed)
         return torch.cat([deque(search.path(batch), maxlen=1)[0] for batch in targets.split(search.batch_size)])
 
     @checks.explained("pass fewer pictures")
     def tune(
-        self,
-        pictures: Picture | Sequence[Picture],
-        ws: Tensor,
-        *,
-        num_steps: int = Tuning.num_steps,
-        locality: float = Tuning.locality,
-        lr: float | None = None,
-        seed: int = SEED,
-        features: str | Path | None = None,
+        self, pictures: Picture | Sequence[Picture], ws: Tensor, *, features: str | Path | None = None, **options: Any
     ) -> "Generator":
-        """A new generator that draws the pictures more exactly from their projections `ws`."""
-        tuning = from_arguments(Tuning, {"num_steps": num_steps, "locality": locality, "lr": lr, "seed": seed})
+        """A new generator that draws the pictures more exactly from `ws`. Options: num_steps, locality, lr, seed."""
         G, targets = self._styled("tune"), self._targets(pictures)
         pivots = self._checked("ws", ws, self.num_ws, self.w_dim)
         perceptual = load_perceptual(checked("features", features, Features | None), G.device)
-        tuned = tune(G, perceptual, pivots, targets, tuning)
+        tuned = tune(G, perceptual, pivots, targets, from_arguments(Tuning, options))
         return Generator(tuned, Snapshot(tuned_model(self._saved.model, tuned), None))
 
     @checks.explained()
-    def blend(
-        self,
-        other: "Generator",
-        *,
-        split: int | None = None,
-        split_layer: int | None = None,
-        ratio: float | Sequence[float] | None = None,
-        soft: float = 0.0,
-        mapping: float | None = None,
-    ) -> "Generator":
-        """A new generator, as `steadygan blend` makes it."""
+    def blend(self, other: "Generator", **options: Any) -> "Generator":
+        """A new generator. Options are the flags of `steadygan blend`."""
         if not isinstance(other, Generator):
             raise BadArgumentError(f"other must be a Generator, not a {type(other).__name__}.")
-        given = {"ratio": ratio, "split": split, "split_layer": split_layer, "soft": soft, "mapping": mapping}
-        model = blend(self._saved.model, other._saved.model, from_arguments(Mix, given))[0]
+        model = blend(self._saved.model, other._saved.model, from_arguments(Mix, options))[0]
         return Generator(load.sampler_of(model, self.device), Snapshot(model, None))
 
     @checks.explained("write an .mp4 file")

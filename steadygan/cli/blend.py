@@ -6,9 +6,7 @@ from steadygan.cli import common
 from training.inference.blend.shares import BlendOptions
 
 
-@click.command("blend", cls=common.Command)
-@common.network_option
-@common.flags(BlendOptions, "options")
+@common.network_command("blend", BlendOptions)
 def command(network: str, options: BlendOptions) -> None:
     """Make one generator from the weights of two."""
     from training.inference.blend.weights import blend_files

@@ -1,12 +1,11 @@
 """What the commands share. They import PyTorch only once they run, so that `--help` is quick."""
 
-import contextlib
 import dataclasses
 import functools
 import io
 import sys
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -75,14 +74,20 @@ def _remedies(params: dict[str, Any]) -> list[str]:
     return remedies
 
 
-@contextlib.contextmanager
-def loading_to_draw() -> Iterator[None]:
-    """Around the imports of a command that draws many pictures, and then ends."""
-    with loading_for_good():
-        from dnnlib.switches import keep_freed_memory
+def network_command(name: str, options_class: type) -> Callable[[Callable[[Any, Any], None]], click.Command]:
+    """For a function of --network and of the checked options."""
 
-        yield
-    keep_freed_memory()
+    def decorate(function: Callable[[Any, Any], None]) -> click.Command:
+        @functools.wraps(function)
+        def call(network: str, options: Any) -> None:
+            with loading_for_good():
+                from dnnlib.switches import keep_freed_memory
+            keep_freed_memory()
+            function(network, options)
+
+        return click.command(name, cls=Command)(network_option(flags(options_class, "options")(call)))
+
+    return decorate
 
 
 def say_written(count: int, noun: str, place: Path) -> None:

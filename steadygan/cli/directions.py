@@ -6,15 +6,12 @@ from steadygan.cli import common
 from training.inference.picture_options import DirectionOptions
 
 
-@click.command("directions", cls=common.Command)
-@common.network_option
-@common.flags(DirectionOptions, "options")
+@common.network_command("directions", DirectionOptions)
 def command(network: str, options: DirectionOptions) -> None:
     """Find directions along which a network's pictures can be edited."""
-    with common.loading_to_draw():
-        from dnnlib.shell import shell_line
-        from training.inference.edit.sheet import save_directions
-        from training.inference.load import load_generator
+    from dnnlib.shell import shell_line
+    from training.inference.edit.sheet import save_directions
+    from training.inference.load import load_generator
 
     names = save_directions(load_generator(network, options.device, "`directions`"), options)
     common.say_written(len(names), "direction", options.output)

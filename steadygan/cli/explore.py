@@ -1,14 +1,10 @@
 """`steadygan explore`."""
 
-import click
-
 from steadygan.cli import common
 from training.studio.options import ExploreOptions
 
 
-@click.command("explore", cls=common.Command)
-@common.network_option
-@common.flags(ExploreOptions, "options")
+@common.network_command("explore", ExploreOptions)
 def command(network: str | None, options: ExploreOptions) -> None:
     """Browse, edit and animate a network's pictures in the browser, or perform with them.
 

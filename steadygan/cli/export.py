@@ -6,9 +6,7 @@ from steadygan.cli import common
 from training.inference.export_options import ExportOptions
 
 
-@click.command("export", cls=common.Command)
-@common.network_option
-@common.flags(ExportOptions, "options")
+@common.network_command("export", ExportOptions)
 def command(network: str, options: ExportOptions) -> None:
     """Save a network for sharing, or for other programs."""
     from training.inference.export import export

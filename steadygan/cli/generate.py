@@ -6,13 +6,10 @@ from steadygan.cli import common
 from training.inference.picture_options import GenerateOptions
 
 
-@click.command("generate", cls=common.Command)
-@common.network_option
-@common.flags(GenerateOptions, "options")
+@common.network_command("generate", GenerateOptions)
 def command(network: str, options: GenerateOptions) -> None:
     """Make pictures with a trained network."""
-    with common.loading_to_draw():
-        from training.inference.generate import generate
+    from training.inference.generate import generate
 
     numbers = generate(network, options)
     if options.best_of:

@@ -6,9 +6,7 @@ from steadygan.cli import common
 from training.inference.project.options import ProjectOptions
 
 
-@click.command("project", cls=common.Command)
-@common.network_option
-@common.flags(ProjectOptions, "options")
+@common.network_command("project", ProjectOptions)
 def command(network: str, options: ProjectOptions) -> None:
     """Find the styles with which a network draws a picture."""
     from training.inference.project.results import TUNED_FILE, project

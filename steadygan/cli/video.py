@@ -1,20 +1,15 @@
 """`steadygan video`."""
 
-import click
-
 from steadygan.cli import common
 from training.inference.video.options import VideoOptions
 
 
-@click.command("video", cls=common.Command)
-@common.network_option
-@common.flags(VideoOptions, "options")
+@common.network_command("video", VideoOptions)
 def command(network: str, options: VideoOptions) -> None:
     """Make a video that loops through seeds or keyframes, or a time-lapse of a run."""
-    with common.loading_to_draw():
-        from training.inference.load import load_sampler
-        from training.inference.video.timelapse import write_timelapse
-        from training.inference.video.walk import write_film
+    from training.inference.load import load_sampler
+    from training.inference.video.timelapse import write_timelapse
+    from training.inference.video.walk import write_film
 
     if options.timelapse:
         count = write_timelapse(network, options)

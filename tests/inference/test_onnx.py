@@ -66,4 +66,4 @@ def test_a_translator_has_an_output_for_each_direction(trained, cfg, tmp_path):
 
 
 def test_a_network_that_draws_in_many_steps_is_refused(trained, tmp_path):
-    assert "in many steps" in refusal("export", f"--network={trained('ddpm')}", f"--output={tmp_path / 'g.onnx'}")
+    assert "follows from one latent vector" in refusal("export", f"--network={trained('ddpm')}", f"--output={tmp_path / 'g.onnx'}")

@@ -28,6 +28,7 @@ from training.engine.grids import numbered_grids
 from training.engine.logs import STATS_FILE
 from training.inference.edit.work import WORK_FILE
 from training.inference.load import BEST
+from training.studio.messages import AskTraining, InProject, ProjectPicture
 from training.studio.networks import Networks
 from training.studio.studio import Studio
 
@@ -191,27 +192,31 @@ class Projects:
     def training(self) -> list[int]:
         return [number for number in self.numbers() if self.at(number).trainer()]
 
-    def add(self, number: int, name: str, content: bytes) -> bool:
-        with self._changing:
-            return self._at_rest(number).add(name, content)
+    def status(self, asked: InProject) -> dict[str, Any]:
+        return self.at(asked.project).status() | {"projects": self.numbers()}
 
-    def discard(self, number: int, name: str) -> None:
+    def add(self, asked: ProjectPicture, content: bytes) -> dict[str, bool]:
         with self._changing:
-            remove(self._at_rest(number).picture(name))
+            return {"isNew": self._at_rest(asked.project).add(asked.name, content)}
 
-    def start(self, number: int, time: str) -> None:
+    def discard(self, asked: ProjectPicture) -> None:
+        with self._changing:
+            remove(self._at_rest(asked.project).picture(asked.name))
+
+    def start(self, asked: AskTraining) -> None:
         with self._changing:
             if busy := self.training():  # --time measures the machine, and plans with all of it
                 raise SteadyGANError(f"Project {busy[0]} is training. Wait for it, or stop it.")
-            self.at(number).start(time, self._device)
+            self.at(asked.project).start(f"{asked.minutes:g}m", self._device)
 
-    def stop(self, number: int) -> None:
+    def stop(self, asked: InProject) -> None:
         with self._changing:
-            self.at(number).stop()
+            self.at(asked.project).stop()
 
-    def studio(self, number: int, run_number: str) -> Studio:
-        """Each run has its own, since a network that has grown has another size."""
-        project = self.at(number)
+    def studio(self, name: str) -> Studio:
+        """`name` is PROJECT-RUN. Each run has its own, since a network that has grown has another size."""
+        number, _, run_number = name.partition("-")
+        project = self.at(int(number))
         folder = project.folder / f"studio-{run_number}"
         if folder not in self._studios:
             run = next((run for run in project.runs() if run.name.partition("-")[0] == run_number), None)

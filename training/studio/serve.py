@@ -15,7 +15,6 @@ from pathlib import Path
 
 from dnnlib.errors import SteadyGANError, import_extra
 from dnnlib.files import lock_folder
-from dnnlib.switches import keep_freed_memory
 from training.inference.edit.work import WORK_FILE
 from training.inference.outputs import check_outputs
 from training.studio.drawing import Turns
@@ -31,7 +30,6 @@ def serve(source: str | None, options: ExploreOptions) -> None:
     import_extra("pythonosc", "studio", "The studio")
     from training.studio.routes import answering
 
-    keep_freed_memory()
     networks = None if source is None else Networks(source, options.device)
     folder = (options.outdir or (_default_folder(networks) if networks else Path("studio"))).absolute()
     check_outputs([folder / WORK_FILE], lambda _: True, force=False)  # reading it tells whether it is ours

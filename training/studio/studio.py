@@ -180,6 +180,11 @@ class Studio:
             raise SteadyGANError(f"{name!r:.80} is none of the studio's films and photographs.")
         return file_within(self.space.folder, name)
 
+    def cancel(self) -> None:
+        if not self.job:
+            raise SteadyGANError("There is nothing to cancel.")
+        self.job.cancel()
+
     def close(self) -> None:
         if self.job:
             self.job.cancel()

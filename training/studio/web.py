@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import numpy as np
@@ -64,8 +64,7 @@ def guarded_application(token: str) -> web.Application:
         if (request.content_length or 0) > LARGEST_UPLOAD:
             return web.Response(status=413, text=TOO_LARGE)
         try:
-            response: web.StreamResponse | None = await handler(request)
-            return web.Response(status=204) if response is None else response
+            return _as_response(await handler(request))
         except web.HTTPRequestEntityTooLarge:
             return web.Response(status=413, text=TOO_LARGE)
         except web.HTTPException:
@@ -83,6 +82,14 @@ def guarded_application(token: str) -> web.Application:
     return app
 
 
+def _as_response(result: Any) -> web.StreamResponse:
+    if isinstance(result, dict):
+        return web.json_response(result)
+    if isinstance(result, Path):
+        return web.FileResponse(result)
+    return web.Response(status=204) if result is None else result
+
+
 def _check_caller(request: web.Request, token: str) -> None:
     host = request.headers.get("Host", "")
     if not _LOOPBACK.fullmatch(host.lower()):
@@ -95,8 +102,8 @@ def _check_caller(request: web.Request, token: str) -> None:
         )
 
 
-def add_page(app: web.Application, prefix: str, page: str) -> None:
-    """At `prefix/`, with its scripts and styles beside it. Add it last, since it answers to any plain name."""
+def add_page(app: web.Application, prefix: str, page: str, actions: Handler) -> None:
+    """At `prefix/`, with its scripts and styles beside it. Names without a suffix go to `actions`."""
 
     async def to_page(request: web.Request) -> web.Response:
         raise web.HTTPFound(f"{request.path}/")
@@ -108,6 +115,8 @@ def add_page(app: web.Application, prefix: str, page: str) -> None:
         return web.Response(body=path.read_bytes(), content_type=_TYPES[path.suffix], charset="utf-8")
 
     app.router.add_get(prefix, to_page)
+    app.router.add_route("*", prefix + "/{action:[a-z_]+}", actions)
+    app.router.add_get(prefix + "/{action:files}/{file}", actions)
     app.router.add_get(prefix + "/{name:[a-z.]*}", asset)
 
 

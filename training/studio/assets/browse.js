@@ -1,11 +1,11 @@
 // Pages of seeds, and the favourites.
 
 import { $, button, element, fill, onNumber, range, same, tabs } from "./dom.js";
-import { call, connection, dismiss, network } from "./server.js";
+import { connection, network } from "./server.js";
 import { isPerforming } from "./stage.js";
 import { chosenTile, tile } from "./thumbnails.js";
 import { removeWithUndo } from "./trash.js";
-import { change, refresh, showPicture, snapshotFor, status, syncSoon, unchanged, watch, work } from "./work.js";
+import { change, order, refresh, showPicture, snapshotFor, status, unchanged, watch, work } from "./work.js";
 
 const PER_PAGE = 24;
 const LAST_PAGE = 2 ** 32 - PER_PAGE;
@@ -70,13 +70,11 @@ function favouriteTile(favourite, index) {
 if (network.styles) {
   $("between").onsubmit = async (event) => {
     event.preventDefault();
-    dismiss();
     const marked = (sign) => work.favourites.filter((each) => marks.get(JSON.stringify(each)) === sign);
     const [start, end] = ["−", "+"].map((sign) => marked(sign).map((each) => each.picture));
-    await call("directions", { method: "sets", name: $("direction-name").value, start, end, snapshot: snapshotFor() });
+    await order("directions", { method: "sets", name: $("direction-name").value, start, end, snapshot: snapshotFor() });
     $("direction-name").value = "";
     marks.clear();
-    syncSoon();
   };
 }
 

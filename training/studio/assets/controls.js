@@ -5,7 +5,7 @@ import { $, button, element, fill, onNumber, range, same, setValue } from "./dom
 import { call, dismiss, network } from "./server.js";
 import { deleteButton } from "./trash.js";
 import {
-  changePicture, isDeleted, remember, showPicture, snapshotFor, status, syncSoon, titleOf, unchanged, watch, work,
+  changePicture, isDeleted, order, remember, showPicture, snapshotFor, status, titleOf, unchanged, watch, work,
 } from "./work.js";
 
 const third = Math.round(network.styles / 3);
@@ -102,11 +102,9 @@ if (network.styles) {
   onNumber($("mix-seed"), (seed) => (Number.isNaN(seed) ? set({ mix: null }) : mixWith(seed)));
   for (const finder of document.querySelectorAll("[data-method]")) {
     finder.onclick = async () => {
-      dismiss();
       finder.disabled = true;
-      await call("directions", { method: finder.dataset.method, snapshot: snapshotFor() })
+      await order("directions", { method: finder.dataset.method, snapshot: snapshotFor() })
         .finally(() => (finder.disabled = false));
-      syncSoon();
     };
   }
   watch(() => {

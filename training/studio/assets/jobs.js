@@ -1,11 +1,11 @@
 // The progress of a projection or a film.
 
-import { call, report } from "./server.js";
-import { status, syncSoon, watch } from "./work.js";
+import { report } from "./server.js";
+import { order, status, watch } from "./work.js";
 
 export function followJobs(kind, panel, { running = () => {}, done = () => {} } = {}) {
   let lastEnded = status.job?.state === "running" ? 0 : status.job?.number ?? 0;
-  panel.querySelector("button").onclick = () => call("cancel", {}).then(syncSoon);
+  panel.querySelector("button").onclick = () => order("cancel", {});
   watch(() => {
     const job = status.job?.kind === kind ? status.job : null;
     panel.hidden = job?.state !== "running";

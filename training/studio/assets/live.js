@@ -4,11 +4,11 @@ import { openMicrophone, openMidi } from "./devices.js";
 import { $, asName, button, element, fill, onNumber, same, setValue, tabs } from "./dom.js";
 import { connect } from "./link.js";
 import { MICROPHONE, setLive, showSignals, stopLearning } from "./mapping.js";
-import { call, connection, dismiss, network, report } from "./server.js";
+import { connection, dismiss, network, report } from "./server.js";
 import { perform, pictureNow, showFrame } from "./stage.js";
 import { chosenTile } from "./thumbnails.js";
 import { deleteButton, removeWithUndo } from "./trash.js";
-import { isDeleted, refresh, showChosen, snapshotFor, status, syncSoon, watch, work } from "./work.js";
+import { isDeleted, order, refresh, showChosen, snapshotFor, status, syncSoon, watch, work } from "./work.js";
 
 const devices = { microphone: null, midi: null };
 let link = null;
@@ -143,11 +143,9 @@ function sceneNode(scene, index) {
 }
 
 function recordingNode({ file }) {
-  const render = async () => {
-    dismiss();
+  const render = () => {
     const { size, fit } = work.picture;
-    await call("render_recording", { recording: file, suffix: $("recording-suffix").value, size, fit });
-    syncSoon();
+    return order("render_recording", { recording: file, suffix: $("recording-suffix").value, size, fit });
   };
   return element(
     "div", { className: "row" },

@@ -3,16 +3,15 @@
 import { openTab } from "./browse.js";
 import { $, asName, element, fill } from "./dom.js";
 import { followJobs } from "./jobs.js";
-import { call, connection, dismiss, network, pngAddress, withQuery } from "./server.js";
+import { call, connection, network, pngAddress, withQuery } from "./server.js";
 import { chosenTile } from "./thumbnails.js";
 import { deleteButton } from "./trash.js";
-import { isDeleted, showChosen, snapshotFor, syncSoon, unchanged, watch, work } from "./work.js";
+import { isDeleted, order, showChosen, snapshotFor, unchanged, watch, work } from "./work.js";
 
 const preview = $("projection-job").querySelector("img");
 const pictureOf = (projection) => unchanged({ ...work.picture, seed: 0, projection, trunc: 1 });
 
 async function project(file) {
-  dismiss();
   openTab("photos");
   if (file.size > network.largestUpload) throw new Error(`${file.name}: ${network.tooLarge}`);
   if (!$("steps").reportValidity()) return;
@@ -25,9 +24,8 @@ async function project(file) {
     label: work.picture.label,
     snapshot: snapshotFor(),
   };
-  await call(withQuery("project", asked), new Blob([content]));
+  await order(withQuery("project", asked), new Blob([content]));
   preview.hidden = true;
-  syncSoon();
 }
 
 $("upload").onchange = async () => {

@@ -2,11 +2,11 @@
 
 import { $, button, copy, element, fill, onNumber, setValue } from "./dom.js";
 import { followJobs } from "./jobs.js";
-import { call, connection, dismiss } from "./server.js";
+import { connection } from "./server.js";
 import { giveBack, pictureNow } from "./stage.js";
 import { chosenTile } from "./thumbnails.js";
 import { deleteButton, offerUndo, removeWithUndo } from "./trash.js";
-import { change, filmSnapshot, isDeleted, snapshotFor, syncSoon, titleOf, watch, withCanvas, work } from "./work.js";
+import { change, filmSnapshot, isDeleted, order, snapshotFor, titleOf, watch, withCanvas, work } from "./work.js";
 
 const set = (fields) => change({ timeline: { ...work.timeline, ...fields } });
 
@@ -24,11 +24,7 @@ $("film-snapshot").lastChild.onclick = () => {
 };
 $("easing").onchange = () => set({ easing: $("easing").value });
 onNumber($("fps"), (fps) => set({ fps }));
-$("render").onclick = async () => {
-  dismiss();
-  await call("render", { timeline: withCanvas(work.timeline), suffix: $("suffix").value, snapshot: filmSnapshot() });
-  syncSoon();
-};
+$("render").onclick = () => order("render", { timeline: withCanvas(work.timeline), suffix: $("suffix").value, snapshot: filmSnapshot() });
 followJobs("film", $("film-job"));
 
 // Its seconds are not part of what rebuilds it: that would swallow the click with which the user leaves the field.

@@ -1,8 +1,7 @@
 // Deleting, and taking it back.
 
 import { $, button, element, fill } from "./dom.js";
-import { call, dismiss } from "./server.js";
-import { syncSoon, watch, work } from "./work.js";
+import { order, watch, work } from "./work.js";
 
 const UNDO_SECONDS = 15;
 let timer = null;
@@ -24,7 +23,7 @@ export function removeWithUndo(title, index, get, set) {
   offerUndo(`Removed ${title}.`, () => set(get().toSpliced(index, 0, item)));
 }
 
-const restore = (entry) => call("restore", entry).then(syncSoon);
+const restore = (entry) => order("restore", entry);
 const titleOf = ({ kind, name }) =>
   kind === "photograph" ? work.projections.find((each) => each.styles === name)?.name ?? name : name;
 
@@ -32,8 +31,7 @@ export function deleteButton(kind, name, before = () => {}) {
   const title = titleOf({ kind, name });
   const onclick = async () => {
     before();
-    await call("delete", { kind, name });
-    syncSoon();
+    await order("delete", { kind, name });
     offerUndo(`Moved ${title} to the trash.`, () => restore({ kind, name }));
   };
   return button("×", `Delete ${title}`, onclick, { className: "delete" });
@@ -41,10 +39,8 @@ export function deleteButton(kind, name, before = () => {}) {
 
 $("trash").ontoggle = () => $("trash").scrollIntoView({ block: "nearest" });
 $("empty-trash").onclick = async () => {
-  dismiss();
   $("deleted").hidden = true;
-  await call("empty", {});
-  syncSoon();
+  await order("empty", {});
 };
 
 watch(() => {

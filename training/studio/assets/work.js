@@ -2,7 +2,7 @@
 
 import { $, same } from "./dom.js";
 import { merged } from "./merge.js";
-import { PAGE, callForJson, network, report } from "./server.js";
+import { PAGE, call, callForJson, dismiss, network, report } from "./server.js";
 
 const OWN = ["snapshot", "picture", "favourites", "timeline", "live"];
 const STASH = `steadygan:${network.id}:`;
@@ -27,6 +27,13 @@ export function change(fields) {
   refresh();
   stash();
   wake();
+}
+
+// Asks the studio to change the work, and fetches the result.
+export async function order(path, body) {
+  dismiss();
+  await call(path, body);
+  syncSoon();
 }
 
 export const changePicture = (fields) => change({ picture: { ...work.picture, ...fields } });

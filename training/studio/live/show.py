@@ -58,7 +58,7 @@ class Show:
     """It runs while a page attends."""
 
     def __init__(self, studio: Studio, turns: Turns) -> None:
-        self._studio, self._space, self._turns, features = studio, studio.space, turns, studio.networks.features()
+        self.studio, self._space, self._turns, features = studio, studio.space, turns, studio.networks.features()
         self._performance = Performance(features["classes"], features["truncation"], lambda: studio.space.directions)
         self._pages: list[_Page] = []
         self._running: list[asyncio.Task[None]] = []
@@ -133,20 +133,20 @@ class Show:
             self._stop_recording()
 
     def _show(self, look: Look) -> None:
-        self._studio.check_known(look.picture, *(scene.picture for scene in look.live.scenes))
-        self._performance.show(look.picture, self._studio.networks.offered(look.snapshot), look.live, look.afresh)
+        self.studio.check_known(look.picture, *(scene.picture for scene in look.live.scenes))
+        self._performance.show(look.picture, self.studio.networks.offered(look.snapshot), look.live, look.afresh)
 
     def _follow_work(self) -> None:
         """While only output windows attend. A page with controls says what to show, sooner than it is saved."""
         revision, work = self._space.current
         if revision != self._revision and not any(page.has_controls for page in self._pages):
             self._revision = revision
-            self._performance.show(work.picture, self._studio.networks.offered(work.snapshot), work.live)
+            self._performance.show(work.picture, self.studio.networks.offered(work.snapshot), work.live)
 
     def _call_up(self, scene: Scene) -> None:
         live, shown = replace(self._performance.live, speed=scene.speed), self._performance.picture
         picture = replace(scene.picture, size=shown.size, fit=shown.fit)  # the projector keeps its shape
-        self._performance.show(picture, self._studio.networks.offered(scene.snapshot), live, afresh=True)
+        self._performance.show(picture, self.studio.networks.offered(scene.snapshot), live, afresh=True)
 
         def fields(work: Work) -> dict[str, Any]:
             return {"picture": picture, "snapshot": scene.snapshot, "live": replace(work.live, speed=scene.speed)}
@@ -244,7 +244,7 @@ class Show:
 
     def _encoded(self, moment: Moment) -> bytes:
         """Its width in four bytes, and then RGBA."""
-        image = to_pillow(self._studio.live_frame(moment))
+        image = to_pillow(self.studio.live_frame(moment))
         return image.width.to_bytes(4, "little") + image.convert("RGBA").tobytes()
 
     async def _report(self) -> None:
