@@ -81,6 +81,7 @@ def network_command(name: str, options_class: type) -> Callable[[Callable[[Any, 
         @functools.wraps(function)
         def call(network: str, options: Any) -> None:
             with loading_for_good():
+                import training.inference.load  # noqa: F401 (most of what any of them imports)
                 from dnnlib.switches import keep_freed_memory
             keep_freed_memory()
             function(network, options)

@@ -189,7 +189,7 @@ def test_generate_draws_nvidias_styles_without_truncation(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ({"w": np.zeros((1, 8, 8))}, "has shape [1, 8, 8], and this network takes [pictures, 6, 8]"),
+        ({"w": np.zeros((1, 8, 8))}, "has shape [1, 8, 8], and this network takes [N, 6, 8]"),
         ({"w": np.zeros((0, 6, 8))}, "has shape [0, 6, 8]"),
         ({"w": np.full((1, 6, 8), np.nan)}, "not finite"),
         ({"w": np.full((1, 6, 8), None)}, "no .npz file of numbers"),

@@ -317,7 +317,7 @@ def test_flags_that_do_not_go_together_are_named(networks, flags, message, tmp_p
         ("snapshot", {"keyframes": torch.full((2, 6, 8), torch.nan)}, "finite"),
         ("snapshot", {"keyframes": torch.zeros(2, 6, 8), "num_keyframes": 50_000}, "limit of 41,666"),
         ("no-styles", {"keyframes": torch.zeros(2, 6, 8)}, "needs a generator that has styles"),
-        ("stylegan3-pickle", {"seeds": [0], "loop_noise": True}, "layer noise"),
+        ("stylegan3-pickle", {"seeds": [0], "label": 0, "loop_noise": True}, "layer noise"),
     ],
 )
 def test_the_function_checks_its_own_arguments(loaded, kind, options, message):
