@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import steadygan
-from tests.recipes.cases import all_cases
+from tests.recipes.cases import case_of
 from tests.support import REFERENCE, ROOT, assert_identical, make_zip, read_lines, run, state_of, tiny_options
 from training.data.dataset import open_dataset
 
@@ -37,15 +37,15 @@ def test_the_examples_run(tiny_zip, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("cfg", ["dcgan", "ddpm"])
-def test_a_generator_has_latents_if_one_vector_makes_its_picture(cfg, tmp_path):
-    case = next(case for case in all_cases() if case.cfg == cfg)
-    flags = case.flags(case.data(tmp_path), tmp_path / "runs", kimg=0.001)
+def test_a_generator_has_latents_if_one_vector_makes_its_picture(cfg, trained, tmp_path):
     if cfg == "ddpm":
-        G = steadygan.load_generator(run(**flags))
+        G = steadygan.load_generator(trained(cfg))
         assert G.z_dim == 0
         with pytest.raises(steadygan.SteadyGANError, match="this has none"):
             G.latents([0])
     else:
+        case = case_of(cfg)
+        flags = case.flags(case.data(tmp_path), tmp_path / "runs", kimg=0.001)
         G = steadygan.load_generator(run(**flags | {"set": flags["set"] | {"generator.z_dim": 5}}))
         assert (G.z_dim, G.w_dim, G.num_ws) == (5, 0, 0)
         assert G.latents([3, 4])[1].equal(torch.tensor(np.random.RandomState(4).randn(5)).float())

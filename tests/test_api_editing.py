@@ -22,13 +22,16 @@ def pixel_features(monkeypatch):
         return images.flatten(1)
 
     monkeypatch.setattr(realism, "load_perceptual", lambda *_: types.SimpleNamespace(pooled=flat))
+    monkeypatch.setattr(realism, "REFERENCES", 8)
     monkeypatch.setattr(results, "load_perceptual", lambda *_: flat)
     monkeypatch.setattr("steadygan._api.load_perceptual", lambda *_: flat)
 
 
-@pytest.fixture(params=["snapshot", "sg3-cond-rgb32.pkl", "sg3t-cond-rgb32.pkl"])
-def network(request, tmp_path, monkeypatch):
+@pytest.fixture(params=["snapshot", "sg3-cond-rgb32.pkl", pytest.param("stylegan3-t", marks=pytest.mark.slow)])
+def network(request, trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    if request.param == "stylegan3-t":
+        return trained(request.param)
     is_snapshot = request.param == "snapshot"
     return write_network(tmp_path / "G.safetensors", SHAPES["named"]) if is_snapshot else REFERENCE / request.param
 

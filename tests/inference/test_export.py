@@ -4,13 +4,13 @@ import ast
 import copy
 import pickle
 import shutil
-import subprocess
 import sys
 
 import numpy as np
 import pytest
 import torch
 
+from tests import forked
 from tests.inference.networks import (
     CONDITIONAL_PICKLE,
     GREY_PICKLE,
@@ -212,7 +212,7 @@ def test_a_generator_with_an_enlarger_is_refused_by_the_formats_that_lack_one(tr
 def test_the_same_command_finishes_after_a_kill_and_leaves_no_hidden_file(networks, tmp_path):
     line = ["export", f"--network={networks['rgb']}", f"--output={tmp_path / 'a.pkl'}"]
     dying = "import os; from steadygan.cli import main; os.fsync = lambda _: os._exit(9); main()"
-    assert subprocess.run([sys.executable, "-c", dying, *line], cwd=ROOT).returncode == 9
+    assert forked.run([sys.executable, "-c", dying, *line], cwd=ROOT).returncode == 9
     assert [name[0] for name in names_in(tmp_path)] == ["."]
     succeed(*line)
     assert names_in(tmp_path) == ["a.pkl"]

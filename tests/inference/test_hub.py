@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 
 from dnnlib.errors import SteadyGANError
 from tests.inference.networks import (
@@ -27,7 +28,7 @@ from training.engine.model import Source
 from training.engine.privacy.accounting import Ledger
 from training.engine.snapshot import Snapshot
 from training.inference.export import export_model
-from training.inference.load import read_network
+from training.inference.load import read_generator, read_network, trained_of
 
 FILES = ["README.md", "generator.safetensors", "samples.png"]
 NVIDIAS = "nvidia-source-code-license-non-commercial"
@@ -229,14 +230,16 @@ def test_a_runs_own_folder_is_refused(short_run):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", [case for case in all_cases() if case.command], ids=lambda case: case.cfg)
-def test_the_command_on_every_recipes_card_works(case, tmp_path, monkeypatch):
+def test_every_recipes_folder_holds_its_network_and_a_command_that_works(case, trained, tmp_path, monkeypatch):
     for module in case.needs:
         pytest.importorskip(module)
     monkeypatch.chdir(tmp_path)
-    folder = run(**case.flags(case.data(tmp_path), tmp_path / "runs", precision="fp32", kimg=0.001))
+    folder = trained(case.cfg)
     card = shared(folder, tmp_path / "NETWORK")
     assert names_in(tmp_path / "NETWORK") == (FILES if case.command == "generate" else FILES[:2])
     (tmp_path / "pictures").mkdir()
     shutil.copy(folder / "fakes_init.png", tmp_path / "pictures")
     words = card.partition("```sh\n")[2].splitlines()[0].split()
     assert words[1] == case.command and cli(*words[1:]).exit_code == 0 and names_in(tmp_path / "out")
+    whole, alone = (trained_of(read_generator(each), torch.device("cpu")).state_dict() for each in (folder, "NETWORK"))
+    torch.testing.assert_close(alone, whole, rtol=0, atol=0)

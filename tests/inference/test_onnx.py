@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from dnnlib.marks import source_in_mark
 from tests.inference.networks import SHAPES, generated, levels_apart, names_in, refusal, succeed, write_network
 from tests.support import REFERENCE, ROOT
 from training.inference.load import read_network, trained_of
@@ -20,7 +21,7 @@ pytestmark = pytest.mark.slow
 def session_of(network, folder):
     output = folder / "graph" / "g.onnx"
     succeed("export", f"--network={network}", f"--output={output}")
-    assert names_in(output.parent) == ["g.onnx"]
+    assert names_in(output.parent) == ["g.onnx"] and source_in_mark(output)
     assert not any(str(place).encode() in output.read_bytes() for place in (ROOT, folder, torch.__path__[0]))
     return runtime.InferenceSession(output)
 

@@ -80,7 +80,7 @@ def test_other_files_need_force_and_results_and_empty_files_do_not(request, netw
     assert path.stat().st_size
 
 
-EXPORTS = ["g.safetensors", "g.pkl", "hub --format=hub", pytest.param("g.onnx", marks=pytest.mark.slow)]
+EXPORTS = ["g.safetensors", "g.pkl", "hub --format=hub", "g.onnx"]
 
 
 @pytest.fixture
@@ -106,9 +106,8 @@ def is_tied_to_its_source(folder, line, *others):
 
 
 @pytest.mark.parametrize("output", EXPORTS)
-def test_an_export_is_replaced_only_by_one_of_the_same_weights(networks, stranger, output, tmp_path):
-    if "onnx" in output:
-        pytest.importorskip("onnxscript")
+def test_an_export_is_replaced_only_by_one_of_the_same_weights(networks, stranger, output, tmp_path, monkeypatch):
+    monkeypatch.setattr("training.inference.export.onnx_bytes", lambda G: b"a graph")  # test_onnx.py traces real ones
     line = ["export", f"--network={networks['rgb']}", *f"--output=out/{output}".split()]
     is_tied_to_its_source(tmp_path / "out", line, f"--network={stranger}")
 

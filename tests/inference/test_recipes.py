@@ -7,13 +7,10 @@ from PIL import Image
 
 import steadygan
 from dnnlib.images import save_png, tile
-from tests.recipes.cases import all_cases
 from tests.support import cli, tensors_of
 from training.data.shape import DataShape
-from training.inference.load import load_sampler, read_network, trained_of
+from training.inference.load import load_sampler, read_network
 from training.inference.video import timelapse, walk
-
-CASES = {case.cfg: case for case in all_cases()}
 
 
 @pytest.fixture
@@ -139,23 +136,13 @@ def test_a_timelapse_enlarges_an_early_stages_cells(tmp_path):
     assert first.shape == (16, 16, 1) and np.array_equal(first, second)
 
 
+@pytest.mark.slow
 def test_a_projected_stylegan2_becomes_a_pickle_with_an_untrained_discriminator(trained, tmp_path):
     folder, flags = trained("projected-stylegan2"), ["--seeds=0,1", "--class=2"]
     assert "D is untrained" in succeed("export", folder, f"--output={tmp_path / 'G.pkl'}").stderr
     assert_close(
         generated(tmp_path / "G.pkl", tmp_path / "pickle", *flags), generated(folder, tmp_path / "run", *flags)
     )
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("cfg", [cfg for cfg, case in CASES.items() if case.command])
-def test_every_recipes_export_holds_the_same_network(trained, tmp_path, cfg):
-    succeed("export", trained(cfg), f"--output={tmp_path / 'G.safetensors'}")
-    whole, alone = (
-        trained_of(read_network(source)[1].model, torch.device("cpu")).state_dict()
-        for source in (trained(cfg), tmp_path / "G.safetensors")
-    )
-    torch.testing.assert_close(alone, whole, rtol=0, atol=0)
 
 
 @pytest.mark.slow

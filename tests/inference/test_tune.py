@@ -53,7 +53,9 @@ def redrawn(network, folder):
     return pixels(folder / "again" / "proj00.png")
 
 
-@pytest.mark.parametrize("kind", ["tall-rgba", "stylegan2 pickle", "stylegan3 pickle"])
+@pytest.mark.parametrize(
+    "kind", ["tall-rgba", "stylegan2 pickle", pytest.param("stylegan3 pickle", marks=pytest.mark.slow)]
+)
 def test_tuning_halves_the_distance_and_the_saved_network_redraws_it(networks, kind, photo, tmp_path):
     known = networks | {"stylegan2 pickle": CONDITIONAL_PICKLE, "stylegan3 pickle": REFERENCE / "sg3r-rgb32.pkl"}
     network, outdir = known[kind], tmp_path / "out"

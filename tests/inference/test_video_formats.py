@@ -8,6 +8,7 @@ import time
 import numpy as np
 import pytest
 
+from tests import forked
 from tests.inference.networks import generated, levels_apart, names_in, pixels, refusal, succeed
 from training.inference.video.encode import write_video
 
@@ -75,7 +76,7 @@ def test_numbered_frames_are_generates_pictures_and_replace_a_longer_film(networ
 def test_a_killed_film_leaves_nothing_once_it_is_made_again(networks, name, tmp_path):
     pytest.importorskip("imageio_ffmpeg")
     line = ["video", f"--network={networks['rgb']}", "--seeds=0,1", f"--output={tmp_path / name}"]
-    with subprocess.Popen([sys.executable, "-m", "steadygan", *line, "--frames=100000"]) as child:
+    with forked.Popen([sys.executable, "-m", "steadygan", *line, "--frames=100000"]) as child:
         while not names_in(tmp_path) and child.poll() is None:
             time.sleep(0.05)
         time.sleep(0.3)

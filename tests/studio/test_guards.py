@@ -13,6 +13,7 @@ import urllib.request
 import psutil
 import pytest
 
+from tests import forked
 from tests.inference.networks import SHAPES, names_in, refusal, write_network
 from tests.studio.serving import photograph, serving
 from tests.support import ROOT
@@ -193,9 +194,7 @@ def test_what_keeps_it_from_starting(plain, tmp_path):
 def test_the_command_listens_on_loopback_alone_and_ends_at_a_signal(stop, plain, tmp_path):
     command = [sys.executable, "-m", "steadygan", "explore", f"--network={plain}", "--port=0", "--browser=0"]
     command.append("--osc=0")
-    with subprocess.Popen(
-        command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as process:
+    with forked.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         try:
             url = re.search(r"http://\S+/[\w-]{32}/", process.stdout.readline())[0]
             with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as page:

@@ -27,7 +27,14 @@ CHANGES = {
 }
 
 
-@pytest.fixture(params=["snapshot", pytest.param("StyleGAN2 pickle", marks=SLOW), "StyleGAN3 pickle", "transparent"])
+@pytest.fixture(
+    params=[
+        "snapshot",
+        pytest.param("StyleGAN2 pickle", marks=SLOW),
+        pytest.param("StyleGAN3 pickle", marks=SLOW),
+        "transparent",
+    ]
+)
 def served(request, three_steps, tmp_path):
     network = {
         "snapshot": three_steps,
