@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from tests.data.pictures import encoded, noise
 from tests.inference.networks import GREY_PICKLE, SHAPES, names_in, refusal, succeed, write_network
@@ -18,6 +19,13 @@ SNAPSHOT = (ROOT / "tests" / "engine" / "format-1" / "step-10.safetensors").read
 PHOTO = encoded(noise(0, 40, 30))
 WALK = "video --seeds=0,1 --w-frames=2 --output=out/"
 PROJECT = "project --target=in/x.png --num-steps=1 --save-video=0 --outdir=out"
+
+
+def looping(kind):
+    """Another program's animation, encoded as ours are."""
+    first, second = (Image.new("RGB", (16, 16), colour) for colour in ("red", "blue"))
+    first.save(file := io.BytesIO(), kind, save_all=True, append_images=[second], duration=20, loop=0)
+    return file.getvalue()
 
 
 def arrays(**content):
@@ -50,6 +58,8 @@ def workplace(tmp_path, monkeypatch):
         ("mix --rows=1 --cols=2 --outdir=out", "1-2.png", PHOTO),
         ("mix --rows=1 --cols=2 --outdir=out", "grid.png", PHOTO),
         (WALK + "a.gif", "a.gif", encoded(noise(0), "GIF")),
+        (WALK + "a.gif", "a.gif", looping("GIF")),
+        (WALK + "a.webp", "a.webp", looping("WEBP")),
         (WALK + "a.webp", "a.webp", encoded(noise(0), "WEBP")),
         ("video --seeds=0 --w-frames=2 --output=out/a.webp", "a.webp", SNAPSHOT),
         (WALK + "a.mp4", "a.mp4", b"\0\0\0\x14ftypqt  " + bytes(99)),
