@@ -151,3 +151,9 @@ def test_a_file_in_place_of_the_folder_survives(networks, tmp_path):
     (tmp_path / "out").write_text("notes")
     assert "out" in refusal("generate", f"--network={networks['rgb']}", f"--outdir={tmp_path / 'out'}", "--seeds=0")
     assert (tmp_path / "out").read_text() == "notes"
+
+
+@pytest.mark.parametrize(("stored", "typed"), [("e\u0301te\u0301", "\xe9t\xe9"), ("\xe9t\xe9", "e\u0301te\u0301")])
+def test_a_class_is_found_under_either_form_of_its_accents(stored, typed, tmp_path):
+    network = write_network(tmp_path / "g.safetensors", DataShape(16, 16, 3, 2, ("hiver", stored)))
+    assert np.array_equal(*(generated(network, tmp_path, [0], f"--class={name}") for name in (typed, 1)))

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 
 import numpy as np
 import torch
@@ -41,6 +42,9 @@ def _class_index(shape: DataShape, wanted: int | str) -> int | None:
     """A name wins over a number, since classes may be named by numbers, such as years."""
     if isinstance(wanted, str) and wanted in shape.class_names:
         return shape.class_names.index(wanted)
+    composed = [unicodedata.normalize("NFC", name) for name in shape.class_names]  # macOS may store accents apart
+    if isinstance(wanted, str) and (name := unicodedata.normalize("NFC", wanted)) in composed:
+        return composed.index(name)
     if re.fullmatch(r"\d{1,20}", str(wanted)) and int(wanted) < shape.label_dim:
         return int(wanted)
     return None
