@@ -22,7 +22,8 @@ from training.inference import load, sampling
 from training.inference.blend.shares import Mix
 from training.inference.blend.weights import blend
 from training.inference.edit.directions import find_directions
-from training.inference.export import export_model
+from training.inference.export import export_snapshot
+from training.inference.export_options import ExportOptions
 from training.inference.labels import class_label
 from training.inference.options import Features, NoiseMode, Sampling, Seeds, Truncation
 from training.inference.picture_options import BestOf, DirectionSearch
@@ -174,7 +175,8 @@ class Generator:
         self, output: str | Path, format: str | None = None, *, licence: str | None = None, force: bool = False
     ) -> None:
         """As `steadygan export`, without a discriminator."""
-        export_model(self._saved, output, format, licence=licence, force=force, path=self._path)
+        given = {"output": checked("output", output, Path), "format": format, "licence": licence, "force": force}
+        export_snapshot(self._saved, from_arguments(ExportOptions, given), self._path)
 
     def _targets(self, pictures: Any) -> Tensor:
         fitted = [read_target(picture, self._sampler.shape) for picture in checks.pictures(pictures)]

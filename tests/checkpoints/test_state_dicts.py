@@ -10,13 +10,12 @@ import pytest
 import torch
 
 from dnnlib.errors import SteadyGANError
-from tests.inference.networks import CONDITIONAL_PICKLE, refusal, succeed, write_network
+from tests.inference.networks import CONDITIONAL_PICKLE, export_model, refusal, succeed, write_network
 from tests.recipes.stylegan2.test_nvidia_bad_files import Touch
 from tests.support import tensors_of
 from training.checkpoints import rosinality
 from training.checkpoints.nvidia.reader import read_training_data
 from training.data.shape import DataShape
-from training.inference.export import export_model
 from training.inference.load import load_generator, read_network
 
 SHAPE = DataShape(16, 16, 3)

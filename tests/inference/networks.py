@@ -13,6 +13,8 @@ from tests.support import REFERENCE, cli
 from training.data.shape import DataShape
 from training.engine.model import SavedModel
 from training.engine.snapshot import Snapshot, write_snapshot
+from training.inference.export import export_snapshot
+from training.inference.export_options import ExportOptions
 from training.inference.video.options import FilmOptions
 from training.inference.video.walk import film_of
 from training.networks.layers import init_weights
@@ -86,6 +88,13 @@ def generated(network, outdir, seeds, *flags):
     """[N, H, W, C]."""
     succeed("generate", f"--network={network}", f"--outdir={outdir}", f"--seeds={','.join(map(str, seeds))}", *flags)
     return np.stack([pixels(outdir / f"seed{seed:04d}.png") for seed in seeds])
+
+
+def export_model(model, output, format=None, path=None, **options):
+    snapshot = model if isinstance(model, Snapshot) else Snapshot(model, None)
+    return export_snapshot(
+        snapshot, from_arguments(ExportOptions, {"output": output, "format": format} | options), path
+    )
 
 
 def make_film(G, **options):

@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 import torch
 
+import steadygan
 from dnnlib.errors import SteadyGANError
 from tests.inference.networks import (
     GREY_PICKLE,
+    export_model,
     generated,
     levels_apart,
     names_in,
@@ -27,7 +29,6 @@ from training.engine.folder import snapshots_in
 from training.engine.model import Source
 from training.engine.privacy.accounting import Ledger
 from training.engine.snapshot import Snapshot
-from training.inference.export import export_model
 from training.inference.load import read_generator, read_network, trained_of
 
 FILES = ["README.md", "generator.safetensors", "samples.png"]
@@ -209,19 +210,23 @@ def test_only_an_earlier_export_is_replaced(networks, tmp_path):
     [
         ({"output": 3}, "must be a path"),
         ({"output": GREY_PICKLE.with_suffix(".npz")}, "is a file"),
-        ({"file_format": "zip"}, "format must be one of"),
-        ({"file_format": "safetensors", "licence": "mit"}, "is for the format hub"),
+        ({"format": "zip"}, "format must be one of"),
+        ({"format": "safetensors", "licence": "mit"}, "is for the format hub"),
         ({"licence": "mit\nx: y"}, "no licence's identifier"),
         ({"licence": 1}, "licence must be text"),
-        ({"discriminator": True}, "generator alone"),
         ({"force": "no"}, "true or false"),
     ],
 )
 def test_mistakes_are_named_and_nothing_is_written(networks, arguments, message, tmp_path):
-    given = {"network": model_of(networks["rgb"]), "output": tmp_path / "hub", "file_format": "hub"}
+    G = steadygan.load_generator(networks["rgb"])
     with pytest.raises(SteadyGANError, match=message):
-        export_model(**given | arguments)
+        G.export(**{"output": tmp_path / "hub", "format": "hub"} | arguments)
     assert names_in(tmp_path) == []
+
+
+def test_a_folder_has_no_place_for_a_discriminator(networks, tmp_path):
+    flags = f"--network={networks['rgb']}", f"--output={tmp_path}", "--format=hub", "--discriminator"
+    assert "generator alone" in refusal("export", *flags)
 
 
 def test_a_runs_own_folder_is_refused(short_run):

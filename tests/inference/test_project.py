@@ -152,7 +152,7 @@ def test_projection_cuts_the_perceptual_distance_fivefold(tmp_path):
     ("flags", "message"),
     [
         (["--target=absent.png"], "absent.png does not exist"),
-        (["--target=empty"], "empty holds no pictures"),
+        (["--target=empty"], "no pictures in empty"),
         (["--target=in"], "broken.png: its content is not a picture"),
         (["--target=in", "--outdir=in"], "would mix with the pictures"),
         (["--outdir=in"], "would replace the input"),

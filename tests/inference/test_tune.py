@@ -143,4 +143,4 @@ def test_mistakes_are_named_before_any_work(networks, photo, given, message, tmp
 
 def test_each_picture_needs_its_styles(networks):
     with pytest.raises(SteadyGANError, match="There are 2 pictures, and styles for 1"):
-        tune(load_generator(networks["rgb"], "cpu"), embed, torch.zeros(1, 6, 8), torch.zeros(2, 3, 16, 16))
+        tune(load_generator(networks["rgb"], "cpu"), embed, torch.zeros(1, 6, 8), torch.zeros(2, 3, 16, 16), Tuning())

@@ -2,13 +2,11 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from dnnlib.log import warn
 from dnnlib.marks import Container, marked_write
-from dnnlib.options import checked, from_arguments
 from training.checkpoints.lineage import without_paths
 from training.checkpoints.nvidia.parts import EVERY_PART, GENERATOR_ONLY
 from training.checkpoints.nvidia.writer import pickle_bytes
@@ -31,27 +29,11 @@ def export(source: str | Path, options: ExportOptions) -> list[Path]:
     """Gives the files that it wrote."""
     needs_D = options.discriminator or options.chosen_format == "nvidia-pkl"
     path, snapshot = read_network(source, EVERY_PART if needs_D else GENERATOR_ONLY)
-    return _export(snapshot, options, path)
+    return export_snapshot(snapshot, options, path)
 
 
-def export_model(
-    network: SavedModel | Snapshot,
-    output: str | Path,
-    file_format: str | None = None,
-    *,
-    path: Path | None = None,
-    **options: Any,
-) -> list[Path]:
-    """For Python callers, whose `options` are the fields of ExportOptions.
-
-    `path` is the file that holds these very weights, if one does: it is not replaced, and a card gets its scores.
-    """
-    given = {"output": checked("output", output, Path), "format": file_format} | options
-    snapshot = Snapshot(network, None) if isinstance(network, SavedModel) else network
-    return _export(snapshot, from_arguments(ExportOptions, given), path)
-
-
-def _export(snapshot: Snapshot, options: ExportOptions, path: Path | None) -> list[Path]:
+def export_snapshot(snapshot: Snapshot, options: ExportOptions, path: Path | None = None) -> list[Path]:
+    """`path` is the file that holds these very weights, if one does: it is not replaced, and a card gets its scores."""
     check_export_name(options.output)
     if options.chosen_format == "hub":
         return write_hub_folder(_generator_alone(snapshot.model), snapshot.run, options, path)

@@ -1,8 +1,5 @@
 """Applying a translating network to a picture or a folder."""
 
-import unicodedata
-from collections import Counter
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +10,9 @@ from tqdm import tqdm
 from dnnlib.errors import SteadyGANError
 from dnnlib.images import save_png, to_pillow
 from dnnlib.memory import is_out_of_memory
-from training.data import formats
-from training.data.containers import Folder
 from training.data.decode import Header, read_picture, to_array
-from training.data.listing import Listing
 from training.engine.inputs import to_unit_range
-from training.inference.changes import announce_changes, headers_of
+from training.inference.inputs import announce_changes, find_pictures, headers_of
 from training.inference.load import read_network, torch_device, trained_of
 from training.inference.outputs import check_outputs, is_marked
 from training.inference.picture_options import TranslationOptions
@@ -54,42 +48,15 @@ def translate(network: str | Path, options: TranslationOptions) -> int:
 
 def _plan_outputs(source: Path, outdir: Path, force: bool) -> dict[Path, Path]:
     """Each picture's output."""
-    if not source.exists():
-        raise SteadyGANError(f"{source} does not exist. Name a picture or a folder of pictures.")
-    if not source.is_dir():
-        return {source: outdir / _png_name(source.name)}
-    within = outdir.resolve().is_relative_to(source.resolve())
-    if within and not force:
+    if source.is_dir() and outdir.resolve().is_relative_to(source.resolve()) and not force:
         raise SteadyGANError(
             f"--outdir is within {source}, so results would mix with the sources. Write elsewhere, or add --force."
         )
-    names = Listing(Folder(source, outdir.resolve() if within else None)).names
-    outputs = {source / name: outdir / output for name, output in zip(names, _output_names(names), strict=True)}
+    outputs = {path: outdir / f"{name}.png" for path, name in find_pictures(source, outdir).items()}
     sources = {path.resolve() for path in outputs}
     for path, output in outputs.items():
         if output.resolve() in sources and output.resolve() != path.resolve():  # it may not have been read by then
             raise SteadyGANError(f"The result for {path} would replace the input {output}. Write elsewhere.")
-    return outputs
-
-
-def _png_name(name: str) -> str:
-    suffix = formats.suffix_of(name)
-    return f"{name[: -len(suffix)] if formats.is_picture_suffix(suffix) else name}.png"
-
-
-def _folded(name: str) -> str:
-    """Many file systems tell neither case nor the forms of an accent apart."""
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def _output_names(names: Sequence[str]) -> list[str]:
-    """Pictures whose names differ only in their endings keep those: a.jpg.png and a.png.png."""
-    uses = Counter(_folded(_png_name(name)) for name in names)
-    outputs = [_png_name(name) if uses[_folded(_png_name(name))] == 1 else f"{name}.png" for name in names]
-    owners: dict[str, str] = {}
-    for name, output in zip(names, outputs, strict=True):
-        if (owner := owners.setdefault(_folded(output), name)) != name:
-            raise SteadyGANError(f"The results for {owner} and {name} could not be told apart by name. Rename one.")
     return outputs
 
 

@@ -12,13 +12,14 @@ from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.log import warn
-from training.engine.snapshot import read_snapshot
+from training.engine.snapshot import Snapshot, read_snapshot
 from training.inference.edit.direction_files import read_directions, write_directions
 from training.inference.edit.directions import find_directions
 from training.inference.edit.pose import Directions, file_within
 from training.inference.edit.spec import PictureSpec
 from training.inference.edit.work import WORK_FILE, KeptGenerator, Origin, Work, read_work, write_work
-from training.inference.export import export_model
+from training.inference.export import export_snapshot
+from training.inference.export_options import ExportOptions
 from training.networks.interfaces import Sampler, StyleSampler
 from training.studio.jobs import explain
 from training.studio.networks import MissingSnapshotError, Networks
@@ -125,7 +126,7 @@ class Workspace:
                 with contextlib.suppress(MissingSnapshotError):
                     loaded = self._networks.load(snapshot)
                     if not (self.folder / (file := f"generator-{loaded.checksum}.safetensors")).exists():
-                        export_model(loaded.model, self.folder / file)
+                        export_snapshot(Snapshot(loaded.model, None), ExportOptions(output=self.folder / file))
                     kept[snapshot] = KeptGenerator(snapshot, file, loaded.checksum)
         return replace(work, generators=tuple(kept.values()))
 

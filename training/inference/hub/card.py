@@ -17,7 +17,6 @@ from training.engine.policy import guarantee_section
 from training.engine.snapshot import RunState, Snapshot
 from training.inference.export_options import LICENCE_IDENTIFIER
 from training.inference.hub.licence import Terms
-from training.inference.hub.samples import Samples
 from training.inference.hub.scores import Result
 
 CARD_FILE, SAMPLES_FILE = "README.md", "samples.png"
@@ -27,13 +26,13 @@ _REPOSITORY = re.compile(r"hf://([\w.-]+/[\w.-]+)", re.ASCII)
 _MOST_CLASSES = 100
 
 
-def card_of(snapshot: Snapshot, terms: Terms, results: Sequence[Result], samples: Samples | None) -> str:
-    """`samples` is None for a network that translates pictures."""
+def card_of(snapshot: Snapshot, terms: Terms, results: Sequence[Result], caption: str) -> str:
+    """`caption` is that of the samples. It is empty for a network that translates pictures."""
     model = snapshot.model
     blocks = [
-        _front_matter(model, terms, samples is None),
-        *_opening(model, snapshot.run, samples),
-        *_use(model, samples is None),
+        _front_matter(model, terms, not caption),
+        *_opening(model, snapshot.run, caption),
+        *_use(model, not caption),
         *_licence(model.sources, terms),
         *(guarantee_section(snapshot) or _scores(results)),
         *_classes(model.shape.class_names),
@@ -76,7 +75,7 @@ def _licence_fields(sources: Sequence[Source], terms: Terms) -> dict[str, str]:
     return {"license": "other", "license_name": "those-of-its-sources"}
 
 
-def _opening(model: SavedModel, run: RunState | None, samples: Samples | None) -> list[str]:
+def _opening(model: SavedModel, run: RunState | None, caption: str) -> list[str]:
     blocks = [f"# SteadyGAN generator: {model.shape}"]
     recipe = _code(model.recipe)
     if run:
@@ -87,11 +86,8 @@ def _opening(model: SavedModel, run: RunState | None, samples: Samples | None) -
         )
     else:
         blocks.append(f"A network of the recipe {recipe}. Its file does not record its data, or how long it trained.")
-    if samples is None:
+    if not caption:
         return [*blocks, "It turns pictures into pictures. There are no samples, since they would show its data."]
-    shown = learned_classes(model.shape)[: samples.rows]
-    order = f"with a row for each class from {shown[0]} to {shown[-1]}" if shown else "row by row"
-    caption = f"Seeds 0 to {samples.rows * samples.columns - 1}, {order}, without truncation."
     return [*blocks, f"![Samples]({SAMPLES_FILE})", caption]
 
 

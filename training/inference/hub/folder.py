@@ -33,22 +33,22 @@ def write_hub_folder(
     source = weights_digest(generator)
     _check_replaceable(folder, source, options.force, [path] if path else [])
     network = trained_of(generator, torch.device("cpu"))
-    samples = draw_samples(network) if isinstance(network, Sampler) else None
+    samples, caption = draw_samples(network) if isinstance(network, Sampler) else (None, "")
     snapshot = Snapshot(generator, run)
     results = [each._replace(features=without_paths(each.features)) for each in results_of(snapshot, path)]
-    card = card_of(snapshot, terms, results, samples)
+    card = card_of(snapshot, terms, results, caption)
     if terms.is_chosen:  # so that it follows whatever others make of the file
         generator = with_sources(generator, [*generator.sources, Source(SHARED, terms.licences[0])])
 
     write_generator(folder / HUB_GENERATOR, generator, source)
     grid = folder / SAMPLES_FILE
-    if samples:
-        save_png(samples.picture, grid, source=source)
+    if samples is not None:
+        save_png(samples, grid, source=source)
     elif grid.exists() and source_in_mark(grid):
         remove(grid)  # of the network that this one replaces
     write_text(folder / CARD_FILE, card)
     warn_if_unsettled(terms)
-    return [folder / name for name in _FILES if samples or name != SAMPLES_FILE]
+    return [folder / name for name in _FILES if caption or name != SAMPLES_FILE]
 
 
 def _check_replaceable(folder: Path, source: str, force: bool, inputs: list[Path]) -> None:

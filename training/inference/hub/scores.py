@@ -1,12 +1,12 @@
 """What a run's folder records of one snapshot's quality."""
 
 import contextlib
-import json
 import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from training.engine.folder import CONDITIONS, METRIC_FILES
+from training.engine.logs import GrowingFile
 from training.engine.snapshot import Snapshot
 
 
@@ -26,9 +26,8 @@ def results_of(snapshot: Snapshot, path: Path | None) -> list[Result]:
     fingerprint = snapshot.run.record.data.fingerprint if snapshot.run else None
     found: dict[tuple[str, ...], Result] = {}
     for file in sorted(path.parent.glob(METRIC_FILES)):
-        for line in file.read_bytes().splitlines():
-            with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError, OverflowError):  # a damaged line
-                record = json.loads(line)
+        for record in GrowingFile(file, list[Any], list.append).read():
+            with contextlib.suppress(ValueError, KeyError, TypeError, AttributeError, OverflowError):  # a damaged one
                 if Path(record["snapshot_pkl"]).name == path.name:
                     conditions = [str(record.get(key)) for key in CONDITIONS]
                     found |= {(result.name, *conditions): result for result in _results(record, fingerprint)}

@@ -26,7 +26,7 @@ from training.inference.load import generator_of, read_network, torch_device, we
 from training.inference.outputs import check_outputs, is_marked, made_from, write_generator
 from training.inference.project.options import ProjectOptions
 from training.inference.project.search import Search, Start
-from training.inference.project.targets import Target, announce_fitting, find_targets
+from training.inference.project.targets import Target, announce_fitting, find_targets, read_target
 from training.inference.project.tune import check_count, check_tunable, tune, tuned_model
 from training.inference.sampling import to_images
 from training.inference.video.encode import write_video
@@ -62,17 +62,18 @@ def project(source: str | Path, options: ProjectOptions) -> Iterator[Outcome]:
     label = None if options.label is None else class_label(G, options.label)
     # Reading every picture now also shows a bad one at once, and not after hours of work.
     weights = weights_digest(snapshot.model)
-    sources = {each: digest(weights, each.read(G.shape).tobytes()) for each in targets}
+    sources = {each: digest(weights, read_target(each.path, G.shape).tobytes()) for each in targets}
     of_all = digest(*sources.values())
     _check_outputs(sources, of_all, options, save_video, network_file)
     announce_fitting(targets, G.shape)
     embed = load_perceptual(options.features, G.device)
     search = Search(G, embed, Start.measure(G, label), options.space, num_steps, options.seed)
+    outdir.mkdir(parents=True, exist_ok=True)  # if it cannot be made, that shows before the search
 
     found, outcomes = [], []
     for rows in groups_of(range(len(targets)), search.batch_size):
         batch = targets[rows.start : rows.stop]
-        pictures = np.stack([each.read(G.shape) for each in batch])
+        pictures = np.stack([read_target(each.path, G.shape) for each in batch])
         images = to_images(pictures, G.device)
         title = f"Pictures {rows.start + 1}-{rows.stop} of {len(targets)}" if len(targets) > 1 else None
         steps = tqdm(search.path(images), title, num_steps + 1, unit="step", disable=None, leave=False)
@@ -96,7 +97,7 @@ def _tune(
 ) -> Iterator[float]:
     """The search's files are whole by now, so an interruption here loses only the tuning."""
     G = search.G
-    images = to_images(np.stack([each.read(G.shape) for each in targets]), torch.device("cpu"))
+    images = to_images(np.stack([read_target(each.path, G.shape) for each in targets]), torch.device("cpu"))
     progress = partial(tqdm, desc="Tuning", unit="step", disable=None, leave=False)
     tuned = tune(G, search.embed, pivots, images, options.tuning, progress)
     write_generator(options.outdir / TUNED_FILE, tuned_model(model, tuned), source)

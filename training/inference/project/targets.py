@@ -1,9 +1,8 @@
 """The pictures to project, and where the results of each one go."""
 
 import io
-from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -11,13 +10,11 @@ from PIL import Image, ImageOps
 from dnnlib.errors import SteadyGANError
 from dnnlib.images import to_pillow
 from training.data.colour import WHITE
-from training.data.containers import Folder
 from training.data.decode import Decoded, Header, decode, picture_file, to_array
-from training.data.formats import is_picture_suffix, suffix_of
 from training.data.geometry import Fit, apply_fit, plan_fit
 from training.data.listing import natural_order
 from training.data.shape import DataShape
-from training.inference.changes import announce_changes, headers_of
+from training.inference.inputs import announce_changes, find_pictures, headers_of
 
 
 @dataclass(frozen=True)
@@ -25,9 +22,6 @@ class Target:
     name: str
     path: Path
     outdir: Path
-
-    def read(self, shape: DataShape) -> np.ndarray:
-        return read_target(self.path, shape)
 
 
 def fitted_target(content: bytes, shape: DataShape) -> np.ndarray:
@@ -65,22 +59,12 @@ def _fit(size: tuple[int, int], shape: DataShape) -> Fit:
 
 def find_targets(source: Path, outdir: Path) -> list[Target]:
     """One picture's results go into `outdir`; those of a folder's into a folder each, named after the picture."""
-    if not source.exists():
-        raise SteadyGANError(f"{source} does not exist. Name a picture, or a folder of pictures.")
+    found = find_pictures(source, outdir)
     if not source.is_dir():
         return [Target(source.name, source, outdir)]
     if source.resolve() == outdir.resolve():
         raise SteadyGANError(
             f"--outdir is {source} itself, where results would mix with the pictures. Write elsewhere."
         )
-    files = Folder(source, outdir.resolve()).names
-    names = sorted((name for name in files if is_picture_suffix(suffix_of(name))), key=natural_order)
-    if not names:
-        raise SteadyGANError(f"{source} holds no pictures.")
-    folders = [str(PurePosixPath(name).with_suffix("")) for name in names]
-    uses = Counter(folder.casefold() for folder in [*folders, *names])
-    # cat.jpg and cat.png keep their suffixes, so as not to share a folder.
-    return [
-        Target(name, source / name, outdir / (folder if uses[folder.casefold()] == 1 else name))
-        for name, folder in zip(names, folders, strict=True)
-    ]
+    targets = [Target(path.relative_to(source).as_posix(), path, outdir / name) for path, name in found.items()]
+    return sorted(targets, key=lambda target: natural_order(target.name))

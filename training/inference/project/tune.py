@@ -44,14 +44,13 @@ def tune(
     embed: Embed,
     pivots: Tensor,
     targets: Tensor,
-    tuning: Tuning | None = None,
+    tuning: Tuning,
     progress: Callable[[range], Iterable[int]] = iter,
 ) -> StyleSampler:
     """A copy of G that draws `targets` [N, C, H, W], in −1 … 1, from the styles `pivots` [N, num_ws, w_dim].
 
     `embed` is the search's. `progress` wraps the steps, as tqdm does.
     """
-    tuning = tuning or Tuning()
     check_tunable(G)
     check_count(len(targets))
     if len(pivots) != len(targets):

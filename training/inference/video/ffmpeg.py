@@ -4,6 +4,7 @@ imageio-ffmpeg supplies the program only: its own writer ignores the exit status
 """
 
 import contextlib
+import itertools
 import subprocess
 import tempfile
 from collections.abc import Iterable
@@ -22,10 +23,6 @@ CODECS = {
     ".mp4": ("-f mp4 -c:v libx264 -crf 16", "-c:a aac -b:a 192k"),
     ".mov": ("-f mov -c:v prores_ks -profile:v 4444 -vendor apl0", "-c:a pcm_s24le"),
 }
-
-
-class _GaveUpError(Exception):
-    """ffmpeg has closed its input. Its status and its log say why."""
 
 
 def exact_rate(fps: float) -> Fraction:
@@ -81,14 +78,11 @@ def _run(command: list[str], frames: Iterable[np.ndarray]) -> None:
         assert pipe is not None
 
         def send(_: int, frame: np.ndarray) -> None:
-            try:
+            with contextlib.suppress(OSError):  # ffmpeg has given up; on Windows, that is no BrokenPipeError
                 pipe.write(np.ascontiguousarray(frame).data)
-            except OSError:  # on Windows, a closed pipe is no BrokenPipeError
-                raise _GaveUpError from None
 
         try:
-            with contextlib.suppress(_GaveUpError):
-                save_each(frames, send)
+            save_each(itertools.takewhile(lambda _: process.poll() is None, frames), send)
         except BaseException:
             process.kill()
             raise

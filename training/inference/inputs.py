@@ -1,14 +1,44 @@
-"""Saying what will be done to a command's input pictures, before it is done."""
+"""A command's input pictures: finding them, naming their results, and saying what will be done to them."""
 
 import contextlib
 import sys
-from collections import defaultdict
+import unicodedata
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 from dnnlib.errors import SteadyGANError
 from training.data import formats
+from training.data.containers import Folder
 from training.data.decode import Header, read_header
+from training.data.listing import Listing
+
+
+def find_pictures(source: Path, outdir: Path) -> dict[Path, str]:
+    """Each picture, and the name of its result without an ending. Where only the endings differ, they stay."""
+    if not source.exists():
+        raise SteadyGANError(f"{source} does not exist. Name a picture, or a folder of pictures.")
+    if not source.is_dir():
+        return {source: _stem(source.name)}
+    within = outdir.resolve().is_relative_to(source.resolve())
+    names = Listing(Folder(source, outdir.resolve() if within else None)).names
+    uses = Counter(_folded(_stem(name)) for name in names)
+    results = {name: _stem(name) if uses[_folded(_stem(name))] == 1 else name for name in names}
+    owners: dict[str, str] = {}
+    for name, result in results.items():
+        if (owner := owners.setdefault(_folded(result), name)) != name:
+            raise SteadyGANError(f"The results for {owner} and {name} could not be told apart by name. Rename one.")
+    return {source / name: result for name, result in results.items()}
+
+
+def _stem(name: str) -> str:
+    suffix = formats.suffix_of(name)
+    return name[: -len(suffix)] if formats.is_picture_suffix(suffix) else name
+
+
+def _folded(name: str) -> str:
+    """Many file systems tell neither case nor the forms of an accent apart."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def headers_of(paths: Iterable[Path]) -> dict[Path, Header]:
