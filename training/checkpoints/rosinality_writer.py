@@ -23,9 +23,9 @@ from training.checkpoints.nvidia.network import FILTER, Entry
 from training.data.shape import DataShape, doublings
 from training.engine.model import SavedModel
 from training.networks.interfaces import StyleSampler
+from training.networks.levels import levels_of
 from training.networks.stylegan2.discriminator import DiscriminatorConfig
 from training.networks.stylegan2.generator import Generator, GeneratorConfig
-from training.networks.stylegan2.layers import levels_of
 from training.recipes.registry import base_name
 from training.recipes.stylegan2 import StyleGAN2Config
 
