@@ -10,6 +10,7 @@ import safetensors.torch
 
 from tests.support import REFERENCE, ROOT, run
 from training.checkpoints.lineage import FOREIGN, as_note, of_foreign_file, with_sources
+from training.checkpoints.nvidia.parts import ForeignModel
 from training.checkpoints.published import NVIDIA_LICENCE
 from training.engine import snapshot
 from training.engine.model import UNRECORDED, Source
@@ -59,7 +60,7 @@ def test_another_trainers_file_is_unknown_unless_it_has_a_published_name(name, t
 
 
 def test_a_note_carries_sources_through_other_formats():
-    model, source = read_network(RELEASED)[1].model, Source("hf://owner/net", "mit")
+    model, source = ForeignModel(**vars(read_network(RELEASED)[1].model)), Source("hf://owner/net", "mit")
     assert as_note(dataclasses.replace(model, settings={}, sources=(FOREIGN,))) == {}
     note = as_note(with_sources(model, [source]))
     assert of_foreign_file(model, note).sources == (source, FOREIGN)

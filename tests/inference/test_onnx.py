@@ -33,14 +33,15 @@ def drawn(session, **inputs):
 
 @pytest.mark.parametrize(
     ("kind", "settings"),
-    [("named", {"training.kimg": 1.0}), ("wide-grey", {"generator.connections": "resnet"}), ("tall-rgba", {})],
+    [("named", None), ("wide-grey", {"generator.connections": "resnet"}), ("tall-rgba", {})],
 )
-def test_onnxruntime_gives_our_pixels_at_any_batch_size(kind, settings, tmp_path):
+def test_onnxruntime_gives_our_pixels_at_any_batch_size(kind, settings, clipped, tmp_path):
     shape = SHAPES[kind]
-    session = session_of(network := write_network(tmp_path / "g.safetensors", shape, settings), tmp_path)
+    network = clipped if kind == "named" else write_network(tmp_path / "g.safetensors", shape, settings)
+    session = session_of(network, tmp_path)
     assert session.get_outputs()[0].shape == ["batch", shape.channels, shape.height, shape.width]
     assert json.loads(session.get_modelmeta().custom_metadata_map.get("class_names", "[]")) == [*shape.class_names]
-    for count, truncation, label in [(1, 1.0, [0, 1, 0]), (5, 0.3, [0, 1, 0]), (3, 0.3, [2, -1, 0.5])]:
+    for count, truncation, label in [(1, 1.0, [0, 1, 0]), (5, 0.3, [1, 0, 0]), (3, 0.3, [2, -1, 0.5])]:
         z, label = [np.random.RandomState(seed).randn(6) for seed in range(count)], label[: shape.label_dim]
         flags = [f"--trunc={truncation}", *([f"--class={','.join(map(str, label))}"] if label else [])]
         (theirs,) = drawn(session, z=z, truncation=truncation, label=[label] * count)
@@ -67,4 +68,6 @@ def test_a_translator_has_an_output_for_each_direction(trained, cfg, tmp_path):
 
 
 def test_a_network_that_draws_in_many_steps_is_refused(trained, tmp_path):
-    assert "follows from one latent vector" in refusal("export", f"--network={trained('ddpm')}", f"--output={tmp_path / 'g.onnx'}")
+    assert "follows from one latent vector" in refusal(
+        "export", f"--network={trained('ddpm')}", f"--output={tmp_path / 'g.onnx'}"
+    )

@@ -7,7 +7,10 @@ import torch
 from tests.inference.networks import CONDITIONAL_PICKLE, SHAPES, generated, succeed, write_network
 from tests.inference.test_export import exported, unpickled
 from training.data.shape import DataShape
+from training.inference.edit.pose import Editor
+from training.inference.edit.spec import Bend, Changes
 from training.inference.load import load_generator, load_sampler
+from training.inference.sampling import to_pixels
 from training.networks.interfaces import SamplingOptions
 
 OURS = {"training.kimg": 1.0}
@@ -47,10 +50,10 @@ def test_a_labels_gradient_passes_through_its_mean(tmp_path):
     assert torch.autograd.grad(ws.sum(), labels)[0].abs().min() > 0
 
 
-@pytest.mark.parametrize("kind", ["rgb", "named"])
+@pytest.mark.parametrize("kind", ["rgb", "clipped"])
 @pytest.mark.parametrize("name", ["g.safetensors", "g.pkl"])
-def test_an_export_truncates_as_its_source_does(kind, name, tmp_path):
-    source = write_network(tmp_path / "source.safetensors", SHAPES[kind], OURS)
+def test_an_export_truncates_as_its_source_does(kind, name, clipped, tmp_path):
+    source = clipped if kind == "clipped" else write_network(tmp_path / "source.safetensors", SHAPES[kind], OURS)
     output, G = exported(source, tmp_path / name), load_generator(source, "cpu")
     z, labels = G.latents(range(3)), LABELS[:, : G.shape.label_dim]
     expected = G.map(z, labels, 0.3)
@@ -72,3 +75,23 @@ def test_another_trainers_network_keeps_its_own_mean_through_an_export(tmp_path)
     assert torch.equal(G.map(G.latents([0]), torch.eye(1, G.shape.label_dim), 0.0)[0, 0], G.mapping.w_avg)
     files = CONDITIONAL_PICKLE, tmp_path / "g.safetensors"
     assert np.array_equal(*(generated(file, tmp_path, [0], "--class=1", "--trunc=0.5") for file in files))
+
+
+def colour_of(G, ws):
+    return to_pixels(G.synthesize(ws)).mean((0, 1, 2))
+
+
+def test_a_class_keeps_its_colour_where_its_mean_style_would_not(clipped):
+    G = load_generator(clipped, "cpu")
+    z, labels = G.latents(range(256)), LABELS[:1].expand(256, -1)
+    ws, centre = G.map(z, labels), G.map(z[:1], labels[:1], 0.0)
+    mean, colour = ws.mean(0, keepdim=True), colour_of(G, ws)
+    assert np.abs(colour_of(G, mean) - colour).max() > 20 > 2 * np.abs(colour_of(G, centre) - colour).max()
+    assert (centre - mean).norm() < 0.3 * ws.std(0).norm()
+
+
+def test_that_colour_is_measured_without_the_callers_canvas_and_bends(clipped):
+    plain, changed = (load_generator(clipped, "cpu") for _ in range(2))
+    options = SamplingOptions(size=(48, 16), trunc=0.3)
+    Editor(changed, LABELS[:1], options, Changes(bends=(Bend("invert", 1, 0),))).images([0])
+    assert torch.equal(changed.mean_style(LABELS[:1]), plain.mean_style(LABELS[:1]))

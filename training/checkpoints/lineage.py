@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from dnnlib.errors import SteadyGANError
-from training.checkpoints.mean_style import TRAINED_HERE
+from training.checkpoints.mean_style import TRAINED_HERE, trained_clipped
+from training.checkpoints.nvidia.parts import ForeignModel
 from training.checkpoints.published import publication_of
 from training.engine.model import UNRECORDED, SavedModel, Source, sources_from
 from training.engine.policy import without_guarantee
@@ -17,7 +18,7 @@ from training.engine.snapshot import Snapshot, read_snapshot
 
 FOREIGN = Source("a network from another trainer's file")
 SHARED = "a network that was exported for a model hub"
-_NOTE, _KIMG_NOTE = "steadygan_sources", "steadygan_kimg"
+_NOTE, _KIMG_NOTE, _CLIPPED_NOTE = "steadygan_sources", "steadygan_kimg", "steadygan_clipped"
 # From a root, a home or a drive, perhaps after a scheme such as timm's local-dir:; or a file of weights.
 _LOCAL_PATH = re.compile(r"(^|:)(~|\.{0,2}[/\\])|\.(safetensors|pth?|pkl|np[yz])$", re.IGNORECASE)
 _WITHHELD = "(a local file)"
@@ -47,18 +48,19 @@ def as_note(model: SavedModel) -> dict[str, object]:
     records = [dataclasses.asdict(source) for source in model.sources if source != FOREIGN]
     note: dict[str, object] = {_NOTE: json.dumps(records)} if records else {}
     if model.shape.label_dim and TRAINED_HERE in model.settings:  # so that each label keeps its own mean style
-        note[_KIMG_NOTE] = float(model.settings[TRAINED_HERE])
+        note |= {_KIMG_NOTE: float(model.settings[TRAINED_HERE]), _CLIPPED_NOTE: trained_clipped(model)}
     return note
 
 
-def of_foreign_file(model: SavedModel, contents: object) -> SavedModel:
+def of_foreign_file(model: ForeignModel, contents: object) -> SavedModel:
     """A note does not make the file ours: other tools keep it while they change the weights."""
     noted: tuple[Source, ...] = ()
     if isinstance(contents, dict):
         with contextlib.suppress(ValueError, KeyError, TypeError, RecursionError):
             noted = sources_from(json.loads(contents[_NOTE]))
         if isinstance(kimg := contents.get(_KIMG_NOTE), float):
-            model = dataclasses.replace(model, settings=model.settings | {TRAINED_HERE: kimg})
+            was_clipped = contents.get(_CLIPPED_NOTE) is True
+            model = dataclasses.replace(model, settings=model.settings | {TRAINED_HERE: kimg}, was_clipped=was_clipped)
     return with_sources(model, [*noted, FOREIGN])
 
 

@@ -14,7 +14,7 @@ from dnnlib.errors import SteadyGANError, import_extra
 from dnnlib.log import warn
 from dnnlib.ops.modes import stock_ops
 from training.checkpoints.convert import portable_generator
-from training.checkpoints.mean_style import MeanStyle
+from training.checkpoints.mean_style import MeanStyle, is_class
 from training.networks import pggan
 from training.networks.interfaces import LatentSampler, Network, SamplingOptions, StyleSampler, Translator
 from training.networks.stylegan3.generator import Generator as AliasFree
@@ -67,13 +67,12 @@ def _traceable(G: StyleSampler, mean_style: MeanStyle) -> Callable[[Tensor | Non
     def measured(labels: Tensor) -> Tensor:
         z = torch.cat([latents, -latents])[None].expand(labels.shape[0], -1, -1)  # [N, samples, z_dim]
         w = G.map(z.flatten(0, 1), labels[:, None].expand(-1, z.shape[1], -1).flatten(0, 1))[:, 0]
-        return w.reshape(labels.shape[0], z.shape[1], G.w_dim).mean(1)
+        return torch.where(is_class(labels), labels @ stored, w.reshape(labels.shape[0], z.shape[1], G.w_dim).mean(1))
 
     def mean(labels: Tensor | None) -> Tensor:
         if labels is None or not classes:
             return stored
-        are_classes = ((labels.amax(1) == 1) & (labels.abs().sum(1) == 1)).all()
-        return torch.cond(are_classes, lambda labels: labels @ stored, measured, (labels,))
+        return torch.cond(is_class(labels).all(), lambda labels: labels @ stored, measured, (labels,))
 
     return mean
 

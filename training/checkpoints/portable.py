@@ -88,6 +88,7 @@ class _Embedding(nn.Module):
 class MappingNetwork(_Embedding):
     w_avg: Tensor
     mean_latents: Any = None  # where given, each label's own mean is measured on them and on their negatives
+    class_means: Any = None  # [c_dim, w_dim]; they take its place for a label that is one class
 
     def __init__(self, num_ws: int, *sizes: int, w_avg_beta: float = 0.998, **layers: Any) -> None:
         super().__init__(*sizes, **layers)
@@ -103,6 +104,9 @@ class MappingNetwork(_Embedding):
         if self.mean_latents is not None and torch.as_tensor(truncation_psi).ne(1).any():
             zs = torch.cat([self.mean_latents, -self.mean_latents]).to(plain.device)
             mean = torch.stack([self.vector(zs, label.expand(len(zs), -1)).mean(0, keepdim=True) for label in c])
+            for row, label in enumerate(c):
+                if label.max() == label.abs().sum() == 1:
+                    mean[row] = self.class_means[int(label.argmax())]
         truncated = plain + (truncation_psi - 1) * (plain - mean)
         leading = len(range(self.num_ws)[:truncation_cutoff])
         return torch.cat([truncated] * leading + [plain] * (self.num_ws - leading), 1)

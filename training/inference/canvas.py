@@ -3,8 +3,8 @@
 import contextlib
 import dataclasses
 import math
-import threading
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from training.networks.interfaces import Sampler, SamplingOptions
 STRIP_PIXELS = 1 << 22
 # In multiples of the network's own side. Less is not worth changing the picture for, and more takes much memory.
 LEAST_EXTENSION, MOST_EXTENSION = 1.1, 4
+_CHANGES: ContextVar[tuple[object, ...]] = ContextVar("changes", default=())
 
 
 def output_shape(G: Sampler, options: SamplingOptions) -> DataShape:
@@ -44,10 +45,13 @@ def _extension(G: Sampler, options: SamplingOptions) -> tuple[float, float]:
 
 @contextlib.contextmanager
 def replacing_output(module: nn.Module, change: Callable[[Tensor], Tensor]) -> Iterator[None]:
-    """Only for this thread, since the studio draws with one network on several."""
-    thread = threading.get_ident()
-    with module.register_forward_hook(lambda _, __, maps: change(maps) if threading.get_ident() == thread else None):
-        yield
+    """Only in this context, since the studio draws with one network on several threads."""
+    token = _CHANGES.set((*_CHANGES.get(), change))
+    try:
+        with module.register_forward_hook(lambda _, __, maps: change(maps) if change in _CHANGES.get() else None):
+            yield
+    finally:
+        _CHANGES.reset(token)
 
 
 def extended(G: Sampler, options: SamplingOptions) -> contextlib.AbstractContextManager[None]:

@@ -38,6 +38,7 @@ Reader = Callable[[], Network]
 @dataclass(frozen=True)
 class ForeignModel(SavedModel):
     lacks: tuple[str, ...] = ()  # sentences, on the parts that were asked for and could not be used
+    was_clipped: bool = False  # in training, by a recipe of ours that the format cannot name
 
 
 def assemble(origin: str, readers: Mapping[str, Reader], parts: Collection[str], file_size: int) -> ForeignModel:

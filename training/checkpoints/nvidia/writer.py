@@ -7,6 +7,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
+import torch
 from torch import nn
 
 from dnnlib.errors import SteadyGANError
@@ -49,6 +50,7 @@ def pickle_bytes(model: SavedModel, network: StyleSampler) -> bytes:
     G = G_ema = portable_generator(generator, shape, exported_tensors(network))
     if shape.label_dim and isinstance(network.mean_style, MeanStyle):
         G_ema.mapping.mean_latents = network.mean_style.latents()
+        G_ema.mapping.class_means = network.mean_style(torch.eye(shape.label_dim))
     if any(name.startswith("G.") for name in tensors):
         G = portable_generator(generator, shape, tensors, "G.")
     if not any(name.startswith("D.") for name in tensors):
