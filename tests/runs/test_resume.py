@@ -237,6 +237,13 @@ class TestLatest:
         assert "Resuming" in output
         assert "Copied" not in output
 
+    def test_a_folder_that_a_kill_left_empty_is_used(self, first, tiny_zip):
+        shutil.rmtree(first)
+        first.mkdir()
+        (first / ".lock").touch()
+        self.command(tiny_zip, first.parent, 1)
+        assert (list(first.parent.iterdir()), state_of(first).progress.step) == ([first], 1)
+
     def test_a_run_that_never_saved_starts_again_in_its_folder(self, first, tiny_zip):
         snapshots_in(first)[0].unlink()
         self.command(tiny_zip, first.parent)

@@ -15,7 +15,7 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.files import lock_folder, once_released, write_text
 from dnnlib.log import warn
 from training.data.loading import explaining_dead_workers
-from training.engine.folder import OPTIONS_FILE, create_folder, images_of, snapshots_in
+from training.engine.folder import OPTIONS_FILE, create_folder, images_of, next_folder, numbered_folders, snapshots_in
 from training.engine.logs import Logs, append_lines, format_duration, show
 from training.engine.loop import Loop, Notify, Observer, Run
 from training.engine.model import SavedModel
@@ -91,9 +91,15 @@ def _open_folder(plan: Plan, stack: contextlib.ExitStack) -> Path:
                     raise SteadyGANError(f"--trace would replace {trace}, which is no trace. Name another file.")
     if plan.folder:
         return plan.folder
-    folder = create_folder(plan.outdir, plan.description)
-    stack.enter_context(lock_folder(folder))
-    return folder
+    # A kill may have come between making a folder for this run and writing to it.
+    description = next_folder(plan.outdir, plan.description).name.partition("-")[2]
+    namesakes = (each for each in numbered_folders(plan.outdir) if each.name.partition("-")[2] == description)
+    empty = [each for each in namesakes if not any(each.glob("[!.]*"))]
+    while True:
+        folder = empty.pop() if empty else create_folder(plan.outdir, plan.description)
+        with contextlib.suppress(SteadyGANError):  # the same command, started at the same moment, has taken it
+            stack.enter_context(lock_folder(folder, patience_seconds=0))
+            return folder
 
 
 def _train(plan: Plan, run: Run) -> Ending:
