@@ -86,6 +86,15 @@ def test_flags_override_the_choice(machine, photos, tmp_path):
     assert "batch" not in flags and "-8x8-" in flags["data"]
 
 
+def test_a_long_run_is_checked_for_a_collapse_ten_times(machine, tiny_zip):
+    def interval(**options):
+        flags = planned_flags(SMALL | {"data": tiny_zip, "time": "20000s"} | options)
+        return flags.get("set", {}).get("training.recovery_kimg")
+
+    assert (interval(), interval(kimg=50), interval(set={"training.recovery_kimg": 0})) == (0.8, 5, 0)
+    assert interval(time="19990s") is interval(cfg="dcgan") is None
+
+
 def test_the_batch_shrinks_to_fit_in_memory(machine, tiny_zip):
     machine.largest_batch = 10
     assert planned_flags({"data": tiny_zip, "time": "1m"})["batch"] == 8

@@ -249,6 +249,9 @@ class TestGrowing:
     def test_settings_that_the_second_day_turns_off_are_not_carried_over(self, machine, trained):
         assert "Growing" in train(f"--resume={trained()}", "--time=1m", "--resolution=32", "--aug=noaug", "-n")
 
+    def test_a_grown_run_is_checked_for_a_collapse_by_its_own_length(self, run):
+        assert "--set=training.recovery_kimg=1.2" in train(f"--resume={run}", "--time=30000s", "--resolution=32", "-n")
+
     def test_a_wider_network_can_be_asked_for(self, run):
         grown = steadygan.train(resume=run, time="10s", cmax=12, cbase=64)
         assert tensors_of(grown)["G.synthesis.b4.const"].shape == (12, 4, 4)

@@ -11,11 +11,12 @@ from training.runs.idle import idle_settings
 from training.runs.options import SETTING_FLAGS
 from training.runs.preset import load_preset, resolve, stated_config
 from training.runs.timed.command import Command
+from training.runs.timed.planner import RECOVERY
 from training.runs.timed.record import SavedRun
 from training.runs.transfer import WIDTHS, can_grow, preset_for
 
 _OF_RESUMING = ("resume", "accept_data", "plugin", "accept_plugin")
-_LENGTH_KEYS = ("training.kimg", "schedule.restart_kimg", "schedule.end_kimg")
+_LENGTH_KEYS = ("training.kimg", "schedule.restart_kimg", "schedule.end_kimg", RECOVERY)
 
 
 def asks_for_width(command: Command, run: SavedRun) -> bool:
@@ -56,6 +57,6 @@ def _own_settings(run: SavedRun, cfg: str) -> Settings:
     usual = resolve(run.model.recipe, preset.settings | same_run, run.model.shape)
     named = {key for name in run.asked for key in SETTING_FLAGS.get(name, (name,))}
     if "seconds" not in run.asked:
-        named.add("training.batch")
-    held = named & {*WIDTHS, "training.batch"}
+        named |= {"training.batch", RECOVERY} if settings[RECOVERY] else {"training.batch"}
+    held = named & {*WIDTHS, "training.batch", RECOVERY}
     return {key: v for key, v in settings.items() if key in held or (v != usual[key] and key not in _LENGTH_KEYS)}

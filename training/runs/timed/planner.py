@@ -30,6 +30,8 @@ from training.runs.timed.rule import Cost, Tier
 from training.runs.transfer import can_grow, preset_for
 
 _AS_IT_IS = Tier(0, 0, {})  # for a network from --init-from
+RECOVERY = "training.recovery_kimg"
+_RECOVERED, _FEWEST_RECOVERED_STEPS, _CHECKS = ("prints", "quick"), 2000, 10  # a shorter run loses little to a collapse
 
 
 def plan_for_time(command: Command) -> Command:
@@ -96,7 +98,12 @@ class Planner:
         length = Length(self._command, plan, cost, metrics, reals)
         length.steps("Give more time, or lower --resolution, the width or the counts in --metrics.")
         command = with_data(self._at(tier, cost.batch), self.found, cost.size)
-        return length.fill_in(command, "The pictures are converted now, so the same command has more time left.")
+        command = length.fill_in(command, "The pictures are converted now, so the same command has more time left.")
+        kimg = self._config.training.kimg if self._command.has_length else command.plain["kimg"]
+        is_long = 1000 * kimg / cost.batch >= _FEWEST_RECOVERED_STEPS
+        if is_long and base_name(self._preset.recipe) in _RECOVERED and self._is_open(RECOVERY):
+            return command.with_flags(set={RECOVERY: round(kimg / _CHECKS, 3)} | command.request.overrides)
+        return command
 
     def _highest(self, tiers: list[Tier], first_cost: Cost | None = None) -> tuple[Tier, Cost]:
         """The highest tier that the time affords. With `first_cost`, the first tier is not timed."""
