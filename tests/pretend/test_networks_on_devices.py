@@ -7,7 +7,7 @@ from dnnlib.devices import Placement
 from dnnlib.ops.modes import wants_fused_kernels
 from tests.pretend import tensors
 from tests.pretend.device import pretend
-from tests.recipes.cases import all_cases, params_of
+from tests.recipes.cases import all_cases, case_of, params_of
 from tests.support import tiny_options
 from training.engine.inputs import sample_inputs
 from training.engine.rounds import Trainables, run_round
@@ -71,3 +71,12 @@ def test_an_older_card_times_both_kinds_of_kernel(capability, fused_seconds, rea
         found = kernel_timing.why_stock_is_faster(plan.build_recipe(placement.device), plan.data, placement)
     assert reason in found if reason else found is None
     assert bool(clock[0]) == (capability < (8, 0))
+
+
+@pytest.mark.parametrize(
+    ("cfg", "asked", "precision"), [("r3gan", "auto", "fp32"), ("r3gan", "fp16", "fp16"), ("dcgan", "auto", "fp16")]
+)
+def test_r3gan_gets_fp16_only_if_it_is_asked_for(cfg, asked, precision, tiny_zip):
+    flags = case_of(cfg).flags({"data": tiny_zip}, None, device="cuda", precision=asked)
+    with pretend("cuda", capability=(7, 5)):
+        assert make_plan(make_request(flags)).execution.precision == precision
