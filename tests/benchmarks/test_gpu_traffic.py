@@ -26,7 +26,8 @@ def test_views_are_free_and_a_kernel_counts_every_tensor():
     assert traffic.bytes == {"aten.add": 3 * 1024, "steadygan.activation": 2 * 1024 + 32 + 512}
 
 
-@pytest.mark.parametrize("flags", [(), pytest.param(["--precision=fp16"], marks=pytest.mark.slow)], ids=str)
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", [(), ["--precision=fp16"]], ids=str)
 def test_a_step_at_256_pixels_stays_within_its_budget(flags):
     launches, gigabytes = counted(*flags)
     assert 1000 < launches <= 2000 and 40 < gigabytes <= 97

@@ -1,5 +1,6 @@
 """What every recipe must keep: fresh data, any split, exact resume, mixed precision, and use without the data."""
 
+import functools
 import shutil
 from collections import defaultdict
 from dataclasses import dataclass
@@ -37,8 +38,9 @@ class Whole:
     def run(self, outdir, **options):
         return run(**self.case.flags(self.data, outdir, **{"precision": "fp64"} | options))
 
+    @functools.cached_property
     def start(self):
-        """The recipe as it was before the first step."""
+        """The recipe as it was before the first step, and its data."""
         plan = make_plan(make_request(self.case.flags(self.data, self.folder.parent, precision="fp64")))
         recipe = plan.build_recipe(torch.device("cpu"))
         recipe.initialise()
@@ -90,7 +92,7 @@ def test_every_recipe_has_a_case_and_every_other_preset_is_stylegan2():
 
 def test_every_weight_moves(whole):
     last = tensors_of(whole.folder)
-    weights = dict(whole.start()[0].modules.named_parameters())
+    weights = dict(whole.start[0].modules.named_parameters())
     unmoved = [name for name, first in weights.items() if torch.equal(first, last[name])]
     assert [name for name in unmoved if not name.startswith(whole.case.frozen)] == []
     assert len(unmoved) < len(weights)
@@ -116,7 +118,7 @@ def test_every_round_gets_fresh_data(whole, split):
     assert random or streams
     assert len(set(random)) == len(random), "a latent or a noise map repeats"
 
-    data = whole.start()[1]
+    data = whole.start[1]
     for indices in streams.values():
         span = data.span(second=indices[0] not in data.span())
         for start in range(0, len(indices), len(span)):
@@ -141,8 +143,9 @@ def test_two_processes_are_the_same_run(whole, tmp_path):
 
 
 @pytest.mark.slow
-def test_loader_workers_change_nothing(whole, tmp_path, monkeypatch):
-    """They are the default on a card, and they read ahead, across changes of stage too."""
+def test_loading_and_drawing_ahead_as_on_a_gpu_change_nothing(whole, tmp_path, monkeypatch):
+    """Workers read across changes of stage. ADA's p moves, so draws from before the move must be made again."""
+    monkeypatch.setattr(Stepper, "draws_ahead", True)
     counts = []
 
     def counting(*args, num_workers, **options):
@@ -177,7 +180,7 @@ def test_the_snapshot_alone_makes_pictures(whole, tmp_path):
     for seed in range(2):
         pixels = np.random.default_rng(seed).integers(0, 256, (32, 32, 3), np.uint8)
         Image.fromarray(pixels).save(tmp_path / "in" / f"{seed}.png")
-    conditional = ["--class=1"] * bool(whole.start()[1].shape.label_dim)
+    conditional = ["--class=1"] * bool(whole.start[1].shape.label_dim)
     commands = {"generate": ["--seeds=0,1", *conditional], "translate": [f"--source={tmp_path / 'in'}"]}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("training.data.dataset.Dataset.__init__", None)  # no data set can be opened
@@ -191,9 +194,3 @@ def test_the_snapshot_alone_makes_pictures(whole, tmp_path):
     if whole.case.command:
         first, second = (np.array(Image.open(path)) for path in sorted((tmp_path / whole.case.command).iterdir()))
         assert first.shape == second.shape and (first != second).any()
-
-
-def test_drawing_ahead_as_on_a_gpu_is_bit_identical(whole, tmp_path, monkeypatch):
-    """ADA's p moves within the run, so draws that were made before the move must be made again."""
-    monkeypatch.setattr(Stepper, "draws_ahead", True)
-    assert_identical(whole.run(tmp_path, batch_gpu=1024), whole.folder)

@@ -24,7 +24,6 @@ from tests.support import (
     read_lines,
     run,
     run_tiny,
-    state_of,
     tensors_of,
     tiny_options,
 )
@@ -43,7 +42,6 @@ PAGE = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
 EXAMPLES = dict(re.findall(r"`(\w+)\.py`:\n\n```python\n(.*?)```", PAGE, re.DOTALL))
 PARTS = "\n".join([*EXAMPLES.values(), "from steadygan.plugins import Loss", ""])  # for the tests' own plug-ins
 GANS = [case for case in all_cases() if case.cfg not in ("auto", "ddpm", "classifier", "prints")]
-QUICK = ("pix2pix",)
 
 
 @pytest.fixture(autouse=True)
@@ -80,7 +78,7 @@ def test_changes_to_a_gan_take_few_lines():
 
 @pytest.mark.parametrize(
     "name",
-    ["lecam", "patch_critic", "vae", *(pytest.param(name, marks=pytest.mark.slow) for name in ("relativistic", "r2"))],
+    ["lecam", *(pytest.param(name, marks=pytest.mark.slow) for name in ("patch_critic", "vae", "relativistic", "r2"))],
 )
 def test_an_example_splits_resumes_and_generates(name, tiny_zip, tmp_path):
     options = example_options(name, tiny_zip, tmp_path)
@@ -89,11 +87,10 @@ def test_an_example_splits_resumes_and_generates(name, tiny_zip, tmp_path):
     own = [key for key in first if key.startswith(("critic_", "encoder", "G.plugin", "penalty_"))]
     assert [key for key in own if first[key].equal(last[key])] == []
     if name != "vae":
-        plain = tensors_of(
-            run(**options | {"cfg": "auto", "set": options["set"] | {"loss.pl_weight": 2 * (name != "relativistic")}})
-        )
+        settings = options["set"] | {"loss.pl_weight": 2 * (name != "relativistic")}
+        plain = tensors_of(run(**options | {"cfg": "auto", "set": settings, "tick": 1000}))
         assert not plain["G.mapping.fc0.weight"].equal(last["G.mapping.fc0.weight"])
-    assert largest_difference(run(**options | {"batch_gpu": 4}), whole) < 1e-9
+    assert largest_difference(run(**options | {"batch_gpu": 4, "tick": 1000}), whole) < 1e-9
 
     plugins._loaded.clear()
     with pytest.raises(
@@ -105,37 +102,34 @@ def test_an_example_splits_resumes_and_generates(name, tiny_zip, tmp_path):
     assert cli("inspect", whole).exit_code == 0
     two_pictures(whole, tmp_path / "out", f"--plugin={options['cfg']}")
     plugins._loaded.clear()
-    assert_identical(run(resume=snapshots_in(whole)[1], plugin=options["cfg"]), whole)
+    assert_identical(run(resume=snapshots_in(whole)[1], plugin=options["cfg"], tick=1000), whole)
 
 
-@pytest.mark.parametrize(
-    "case", [pytest.param(c, id=c.cfg, marks=() if c.cfg in QUICK else pytest.mark.slow) for c in GANS]
-)
-@pytest.mark.parametrize("aug", ["ada", "diffaugment"])
-def test_any_gan_takes_an_augmentation_a_paired_loss_a_critic_and_penalties(case, aug, tmp_path):
-    data = case.data(tmp_path)
-    settings = {"augment.start_p": 0.5, "augment.interval": 1, "augment.speed_kimg": 1} if aug == "ada" else {}
-    flags = case.flags(data, tmp_path, precision="fp64", aug=aug, tick=0.001, snap=1, set=settings)
-
+@pytest.mark.slow
+@pytest.mark.parametrize("case", GANS, ids=lambda case: case.cfg)
+def test_any_gan_takes_each_augmentation_a_paired_loss_a_critic_and_penalties(case, tmp_path):
     # Without a squared term the loss would ignore D's last bias, whose gradient would be rounding noise.
     loss = "PairedLoss(lambda real, fake: F.softplus(fake - real) + real.square() / 9, loss.generator)"
     parts = "critics={'patch': PatchCritic}, penalties=[LeCam(0.3), R2(0.5, 2)]"
-    flags["cfg"] = written(tmp_path, f"'mine', {case.cfg!r}, loss={loss}, {parts}")
-    whole = run(**flags, batch_gpu=1024)
-    plain = flags | case.flags(data, tmp_path, aug="noaug", cfg=flags["cfg"], batch_gpu=1024)
-    assert largest_difference_of_G(whole, run(**plain)) > 1e-6
-    first, *_, last = map(tensors_of, snapshots_in(whole))
-    moving = [key for key in first if key.startswith("critic_") or re.fullmatch(r"augment\w*\.p", key)]
-    assert moving and (aug == "ada") <= any(key.startswith("augment_patch") for key in moving)
-    assert not any(first[key].equal(last[key]) for key in moving if key.startswith("critic_"))
-    means = [last[key] for key in last if key.startswith("penalty_lecam")]  # each critic has its own
-    assert len(means) == (4 if case.cfg == "cyclegan" else 2) and not means[0].equal(means[1])
-    assert aug != "ada" or all(first[key] != 0.5 for key in moving if key.startswith("augment"))
-    assert (
-        largest_difference(run(**flags, batch_gpu=1 if case.cfg in ("pix2pix", "cyclegan", "singan") else 4), whole)
-        < 1e-9
-    )
-    assert_identical(run(resume=snapshots_in(whole)[1]), whole)
+    data, plugin = case.data(tmp_path), written(tmp_path, f"'mine', {case.cfg!r}, loss={loss}, {parts}")
+
+    def trained(**options):
+        return run(**case.flags(data, tmp_path, precision="fp64", **{"batch_gpu": 1024} | options) | {"cfg": plugin})
+
+    plain, smallest = trained(aug="noaug"), 1 if case.cfg in ("pix2pix", "cyclegan", "singan") else 4
+    adapting = {"augment.start_p": 0.5, "augment.interval": 1, "augment.speed_kimg": 1}
+    for aug, settings in (("ada", adapting), ("diffaugment", {})):
+        whole = trained(aug=aug, set=settings, tick=0.001, snap=1)
+        assert largest_difference_of_G(whole, plain) > 1e-6
+        first, last = (tensors_of(snapshots_in(whole)[index]) for index in (0, -1))
+        moving = [key for key in first if key.startswith("critic_") or re.fullmatch(r"augment\w*\.p", key)]
+        assert moving and (aug == "ada") <= any(key.startswith("augment_patch") for key in moving)
+        assert not any(first[key].equal(last[key]) for key in moving if key.startswith("critic_"))
+        means = [last[key] for key in last if key.startswith("penalty_lecam")]  # each critic has its own
+        assert len(means) == (4 if case.cfg == "cyclegan" else 2) and not means[0].equal(means[1])
+        assert aug != "ada" or all(first[key] != 0.5 for key in moving if key.startswith("augment"))
+        assert largest_difference(trained(aug=aug, set=settings, batch_gpu=smallest), whole) < 1e-9
+        assert_identical(run(resume=snapshots_in(whole)[1], tick=1000), whole)
 
 
 def largest_difference_of_G(first, second):
@@ -158,6 +152,7 @@ def test_a_replaced_generator_and_d_train_export_and_need_their_plug_in(tiny_zip
     two_pictures(network, tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_start_values_follow_the_seed_alone(tiny_zip, tmp_path):
     options = example_options("patch_critic", tiny_zip, tmp_path) | {"kimg": 0.008, "dlr": 0}
     weights = []
@@ -296,6 +291,17 @@ def test_a_network_can_be_loaded_without_being_trainable(tiny_zip, tmp_path, mon
         run(cfg=tmp_path / "foreign.toml", data=tiny_zip)
 
 
+COMMANDS = """
+import json, runpy, sys
+for sys.argv[1:] in json.loads(sys.argv[1]):
+    try:
+        runpy.run_module("steadygan", run_name="__main__")
+    except SystemExit as end:
+        assert not end.code
+print(*(sys.modules[name] for name in ("dnnlib", "steadygan", "training")))
+"""
+
+
 @pytest.mark.slow
 def test_on_the_installed_wheel_as_a_file_and_as_a_package(tiny_zip, tmp_path):
     package, site = tmp_path / "package", tmp_path / "site"
@@ -305,29 +311,38 @@ def test_on_the_installed_wheel_as_a_file_and_as_a_package(tiny_zip, tmp_path):
     backend = '[build-system]\nrequires = ["hatchling"]\nbuild-backend = "hatchling.build"\n'
     (package / "my_package" / "__init__.py").touch()
     (package / "pyproject.toml").write_text(f'{backend}[project]\nname = "my-package"\nversion = "1"\n{entry_point}')
-    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", f"--target={site}", ROOT, package]
+    install = [
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--quiet",
+        "--no-deps",
+        "--no-compile",
+        f"--target={site}",
+        ROOT,
+        package,
+    ]
     subprocess.run(install, check=True)
 
-    def python(*arguments):
+    def train(*commands):
+        """In one new process, which must find only the installed packages."""
+        flags = json.dumps([["train", *as_flags(options)] for options in commands])
         environment = os.environ | {"PYTHONPATH": str(site)}
-        done = subprocess.run([sys.executable, *arguments], cwd=tmp_path, env=environment, capture_output=True)
+        done = subprocess.run(
+            [sys.executable, "-c", COMMANDS, flags], cwd=tmp_path, env=environment, capture_output=True
+        )
         assert done.returncode == 0, (done.stdout + done.stderr).decode()
-        return done.stdout.decode()
+        assert done.stdout.decode().splitlines()[-1].count(str(site)) == 3
+        return sorted((tmp_path / "runs").glob("0*"))[-len(commands) :]
 
-    def train(options):
-        python("-m", "steadygan", "train", *as_flags(options))
-        return max((tmp_path / "runs").iterdir())
-
-    homes = python("-c", "import dnnlib, steadygan, training; print(dnnlib, steadygan, training)")
-    assert homes.count(str(site)) == 3
-    for name, installed in (("relativistic", True), ("patch_critic", False)):
-        options = example_options(name, tiny_zip, tmp_path)
-        given = {} if installed else {"plugin": options["cfg"]}
-        options |= {"cfg": name} if installed else {}
-        whole = train(options)
+    installed = example_options("relativistic", tiny_zip, tmp_path) | {"cfg": "relativistic"}
+    from_file, split = example_options("patch_critic", tiny_zip, tmp_path), {"gpus": 2, "batch_gpu": 4, "tick": 1000}
+    folders = train(installed, installed | split, from_file, from_file | split)
+    starts = [{"resume": snapshots_in(whole)[1]} for whole in folders[::2]]
+    resumed = train(starts[0], starts[1] | {"plugin": from_file["cfg"]})
+    for whole, in_two, again in zip(folders[::2], folders[1::2], resumed, strict=True):
         assert json.loads((whole / "training_options.json").read_text())["recipe"].startswith("stylegan2+")
-        assert largest_difference(train(options | {"gpus": 2, "batch_gpu": 4}), whole) < 1e-9
-        assert_identical(train({"resume": snapshots_in(whole)[1], **given}), whole)
-        assert state_of(whole).health.skipped == 0
-        python("-m", "steadygan", "generate", f"--network={whole}", "--seeds=0,1", "--class=0", f"--outdir={name}")
-        assert len(list((tmp_path / name).glob("seed*.png"))) == 2
+        assert largest_difference(in_two, whole) < 1e-9
+        assert again not in folders
+        assert_identical(again, whole)

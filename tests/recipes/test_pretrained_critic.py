@@ -17,9 +17,9 @@ GANS = [case for case in all_cases() if case.cfg not in LEFT_OUT]
 @pytest.mark.parametrize("case", GANS, ids=lambda case: case.cfg)
 def test_it_teaches_any_gan_on_any_split_and_its_backbone_stays(case, tmp_path):
     data = case.data(tmp_path)
-    flags = case.flags(data, tmp_path, precision="fp64", tick=0.001, snap=1, set=CRITIC)
-    whole = run(**flags, batch_gpu=1024)
-    first, *_, last = map(tensors_of, snapshots_in(whole))
+    flags = case.flags(data, tmp_path, precision="fp64", set=CRITIC)
+    whole = run(**flags, batch_gpu=1024, tick=0.001, snap=1)
+    first, last = (tensors_of(snapshots_in(whole)[index]) for index in (0, -1))
     moved = {key for key in first if not first[key].equal(last[key])}
     assert {key for key in first if key.startswith("critic_pretrained") and key.endswith("weight")} <= moved
     backbone = {key for key in first if key.startswith("pretrained") and first[key].any()}
@@ -28,7 +28,7 @@ def test_it_teaches_any_gan_on_any_split_and_its_backbone_stays(case, tmp_path):
     assert max(float((plain[key] - last[key]).abs().max()) for key in plain if key.startswith("G.")) > 1e-6
     smallest = 1 if case.cfg in ("pix2pix", "cyclegan", "singan") else 4
     assert largest_difference(run(**flags, batch_gpu=smallest), whole) < 1e-9
-    assert_identical(run(resume=snapshots_in(whole)[1]), whole)
+    assert_identical(run(resume=snapshots_in(whole)[1], tick=1000), whole)
 
 
 def test_it_has_statistics_of_its_own_and_no_r1(tiny_zip, tmp_path):

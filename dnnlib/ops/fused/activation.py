@@ -77,13 +77,14 @@ class Pass(NamedTuple):
         """For the `outputs`. A kernel leaves its sums over channels, and over pixels, in this many parts."""
         (count, channels, *sides), (planes, colours) = self.size, self.depths
         like = self.given.planes if self.given.x is None else self.given.x
+        wide = torch.float64 if like.dtype == torch.float64 else torch.float32
         partial_sums = {
             "colours": (channel_parts, count, colours, *sides),
             "d_planes": (channel_parts, count, planes, *sides),
             "sums": (sum(self.lines.values()), count, pixel_parts, channels),
         }
         return {
-            name: like.new_empty(partial_sums[name], dtype=torch.promote_types(like.dtype, torch.float32))
+            name: like.new_empty(partial_sums[name], dtype=wide)
             if name in partial_sums
             else empty_maps(like, self.size, self.dtype if name == "maps" else None)
             for name in self.outputs

@@ -64,6 +64,7 @@ values = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=60, deadline=None)
 @given(st.randoms(), values)
 def test_any_value_in_any_field_raises_only_our_error(read, random, value):

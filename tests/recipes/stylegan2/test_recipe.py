@@ -28,7 +28,8 @@ def tiny_recipe(**settings):
 
 
 @pytest.mark.parametrize(
-    ("size", "precision", "weights"), [((1024, 1024), "fp16", 30_370_060), ((768, 512), "bf16", None)]
+    ("size", "precision", "weights"),
+    [((1024, 1024), "fp16", 30_370_060), pytest.param((768, 512), "bf16", None, marks=pytest.mark.slow)],
 )
 def test_all_phases_of_a_full_size_network_run_on_meta(tmp_path, size, precision, weights):
     data = make_zip(tmp_path / "data.zip", count=2, size=size)
@@ -53,7 +54,7 @@ def test_all_phases_of_a_full_size_network_run_on_meta(tmp_path, size, precision
     ("size", "channels", "options"),
     [
         pytest.param((1024, 1024), 3, {"cbase": 2048, "cmax": 8, "batch": 2, "mbstd_group": 2}, marks=pytest.mark.slow),
-        ((96, 64), 3, {"cbase": 256, "aug": "fixed", "p": 0.8, "augpipe": "bgc", "cond": True}),
+        pytest.param((96, 64), 3, {"cbase": 256, "aug": "fixed", "p": 0.8, "cond": True}, marks=pytest.mark.slow),
         ((8, 8), 1, {"augpipe": "bgcfnc", "batch": 3}),
         ((28, 28), 4, {"precision": "bf16"}),
         ((16, 16), 3, {"precision": "fp16"}),

@@ -99,7 +99,7 @@ def test_losses_and_every_gradient(name, phase, loss, device):
         assert_matches(gradient, expected.get(key, torch.zeros_like(gradient)), key)
 
 
-@pytest.mark.parametrize("device", [*DEVICES, "cpu-as-gpu"])
+@pytest.mark.parametrize("device", [*DEVICES, pytest.param("cpu-as-gpu", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("phase", ["Gmain", "Greg", "Dmain", "Dreg"])
 @pytest.mark.parametrize(("precision", "least_cosine"), [("bf16", 0.95), ("fp16", 0.99)])
 def test_low_precision_gradients_point_the_same_way(precision, least_cosine, phase, device, monkeypatch):
