@@ -261,7 +261,6 @@ def test_large_photographs_get_prints(chosen):
         {"resolution": 128},
         {"channels": 4},
         {"dlr": 0.001},
-        {"batch": 6},
         {"set": ["discriminator.noise=0"]},
     ],
     ids=lambda options: next(iter(options)),

@@ -1,4 +1,4 @@
-"""A random shift and zoom, and a change of size, in one bilinear step. Edges are mirrored."""
+"""A random shift and zoom, and a change of size, in one bicubic step. Edges are mirrored."""
 
 import numpy as np
 import torch
@@ -6,6 +6,8 @@ from torch import Tensor
 
 from dnnlib.randomness import Drawn, Draws, Inputs
 from training.data.shape import DataShape
+
+KEYS = -0.75  # the cubic filter's slope at a distance of 1, as in PyTorch
 
 
 def draw_zoom(draws: Draws, shift: float, zoom: float, shape: DataShape, size: list[int]) -> Drawn:
@@ -22,11 +24,16 @@ def draw_zoom(draws: Draws, shift: float, zoom: float, shape: DataShape, size: l
 def zoom(images: Tensor, drawn: Inputs) -> Tensor:
     """As two matrix products, whose gradients need no scattered sums."""
     rows, columns = _weights(drawn["rows"], images.shape[2]), _weights(drawn["columns"], images.shape[3])
-    return rows[:, None] @ images @ columns[:, None].transpose(2, 3)
+    wide = (images.flatten(1, 2) @ columns.mT).unflatten(1, images.shape[1:3]).permute(0, 2, 3, 1)  # [N, H, W, C]
+    return (rows @ wide.flatten(2)).unflatten(2, wide.shape[2:]).permute(0, 3, 1, 2)
 
 
 def _weights(sources: Tensor, side: int) -> Tensor:
-    """[N, count, side]. The filter widens as the picture shrinks, so that no pixel is skipped."""
-    reach = max(side / sources.shape[1], 1)
-    weights = (reach - (sources[:, :, None] - torch.arange(side, device=sources.device)).abs()).relu()
+    """[N, count, side]. The filter widens as the picture shrinks, so that no pixel is skipped.
+
+    A bilinear filter would hide the finest detail from a critic, and G would overdraw it.
+    """
+    t = (sources[:, :, None] - torch.arange(side, device=sources.device)).abs() / max(side / sources.shape[1], 1)
+    near, far = ((KEYS + 2) * t - KEYS - 3) * t * t + 1, KEYS * (t - 1) * (2 - t).relu().square()
+    weights = torch.where(t < 1, near, far)
     return weights / weights.sum(2, keepdim=True)

@@ -86,7 +86,8 @@ class Head(nn.Module):
         super().__init__()
         hidden = min(width, 2 * channels)
         self.mix, self.conv = Conv(channels, hidden, 1), Conv(hidden, width, 3, stride, bias=False)
-        self.norm, self.logit = BatchNorm(width, group), Conv(width, 1, 1, bias=False)
+        self.norm = BatchNorm(width, group) if group > 1 else nn.Identity()
+        self.logit = Conv(width, 1, 1, bias=False)
         self.embed = Linear(conditions, width, bias=False, init=CONDITION_INIT)
 
     def forward(self, x: Tensor, conditions: Tensor) -> Tensor:

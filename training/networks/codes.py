@@ -16,7 +16,9 @@ from training.networks.prints import Prior
 
 MOST_PICTURES, MOST_FOR_MOMENTS, AT_ONCE = 1024, 128, 32  # the first bounds the cost at some seconds
 KMEANS_STEPS = 20
-PICTURES_PER_CLUSTER = 8  # at least, on average; a cluster of one picture would ask G for a copy of it
+SMALLEST_DEVIATION = 1e-3  # below this, an axis is rounding noise
+PICTURES_PER_CLUSTER, FEWEST_IN_CLUSTER = 8, 5  # on average and in each; a smaller cluster would ask G for copies
+REACH = 0.8  # along a cluster's directions, in deviations; further out, G has few photographs to go by
 
 
 @torch.no_grad()
@@ -51,7 +53,11 @@ def fit_codes(features: Features, prior: Prior, data: TrainingSet, factor: int, 
     kept = torch.from_numpy(1 - noise**2)
     labels = torch.from_numpy(data.labels(items)).double().relu() if data.shape.label_dim else torch.ones(1, 1)
     shares = labels.double().expand(len(codes), -1).T @ members + 1e-3 * members.mean(0)  # for a label without pictures
-    spread = ((codes - members @ centres).square().mean(0) * kept + 1 - kept).sqrt()
+    offsets = codes - members @ centres
+    if prior.directions is not None:
+        directions, offsets = _directions(offsets, members, prior.directions.shape[1])
+        prior.directions.copy_((REACH * directions * kept.sqrt()).to(prior.directions.dtype))
+    spread = (offsets.square().mean(0) * kept + 1 - kept).sqrt()
     for buffer, values in ((prior.centres, centres * kept.sqrt()), (prior.spread, spread), (prior.shares, shares)):
         buffer.copy_(values.to(buffer.dtype))
 
@@ -68,11 +74,28 @@ def _standardise(features: Features, batches: Iterable[list[Tensor]]) -> None:
 
 def _whitening(rows: Tensor, count: int) -> Tensor:
     """[length, count]: the principal axes, divided by their deviations. Those that the rows lack are zero."""
-    centred = rows - rows.mean(0)
-    variances, mixtures = (each.flip(-1)[..., :count] for each in torch.linalg.eigh(centred @ centred.T / len(rows)))
+    axes, deviations = _principal_axes(rows - rows.mean(0), count)
+    return axes.T / deviations.clamp(min=SMALLEST_DEVIATION)
+
+
+def _directions(offsets: Tensor, members: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """[clusters, count, code_dim], each one deviation long, and the part of the offsets that they leave."""
+    directions, left = offsets.new_zeros(members.shape[1], count, offsets.shape[1]), offsets.clone()
+    for cluster, is_member in enumerate(members.T.bool()):
+        if is_member.any():
+            axes, deviations = _principal_axes(offsets[is_member], count)
+            directions[cluster] = axes * deviations[:, None]
+            left[is_member] -= offsets[is_member] @ axes.T @ axes
+    return directions, left
+
+
+def _principal_axes(centred: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Unit axes [count, length], and the deviation along each."""
+    variances, mixtures = (each.flip(-1)[..., :count] for each in torch.linalg.eigh(centred @ centred.T / len(centred)))
     signs = mixtures.gather(0, mixtures.abs().argmax(0, keepdim=True)).sign()  # rounding must not choose them
-    gains = torch.where(variances > 1e-6, 1 / (variances * len(rows) ** 0.5), 0)
-    return F.pad(centred.T @ (mixtures * signs) * gains, (0, count - len(variances)))
+    deviations, missing = variances.relu().sqrt(), count - len(variances)
+    axes = F.normalize((mixtures * signs).T @ centred) * (deviations > SMALLEST_DEVIATION)[:, None]
+    return F.pad(axes, (0, 0, 0, missing)), F.pad(deviations, (0, missing))
 
 
 def _kmeans(points: Tensor, count: int) -> Tensor:
@@ -81,4 +104,9 @@ def _kmeans(points: Tensor, count: int) -> Tensor:
     for _ in range(KMEANS_STEPS):
         members = F.one_hot(torch.cdist(points, centres).argmin(1), count).to(points)
         centres = members.T @ points / members.sum(0).clamp(min=1)[:, None]
-    return members.argmax(1)
+    clusters = members.argmax(1)
+    left = clusters.unique()
+    while len(left) > 1 and (sizes := clusters.bincount(minlength=count)[left]).min() < FEWEST_IN_CLUSTER:
+        left = left[left != left[sizes.argmin()]]
+        clusters = left[torch.cdist(points, centres[left]).argmin(1)]
+    return clusters

@@ -19,6 +19,7 @@ from training.networks.stylegan2.layers import Dense, tensors_of
 
 LAYOUT_GAIN, LAYOUT_START = 2.0, 0.1  # the layout starts faint beside the constant, and learns fast
 NOISE_SHARE = 0.2  # of quick's start value; the anchor has no use for noise, and more of it stays as grain
+FREE_SHARE = 0.3  # at the start, of the latent's other values beside the code; to the anchor they are noise
 TEMPERATURE = 0.15  # low enough that most latents mean one cluster, and high enough that films glide between them
 
 
@@ -26,6 +27,7 @@ TEMPERATURE = 0.15  # low enough that most latents mean one cluster, and high en
 class PrintsGeneratorConfig(GeneratorConfig):
     code_dim: int = setting(12, low=1, high=256, shape=True)
     clusters: int = setting(32, low=1, high=1024, shape=True)
+    directions: int = setting(0, low=0, high=256, shape=True)  # of each cluster, in which its pictures vary most
     enlarge: int = setting(4, low=1, high=4, shape=True)  # 1, 2 or 4
     enlarger_width: int = setting(32, low=1, high=MAX_CHANNELS, shape=True)
 
@@ -47,20 +49,28 @@ class Prior(nn.Module):
     centres: Tensor
     spread: Tensor
     shares: Tensor
+    directions: Tensor | None
 
     def __init__(self, config: PrintsGeneratorConfig, label_dim: int) -> None:
         super().__init__()
         self.register_buffer("centres", torch.zeros(config.clusters, config.code_dim))
         self.register_buffer("spread", torch.ones(config.code_dim))
         self.register_buffer("shares", torch.ones(max(label_dim, 1), config.clusters))  # of each label's pictures
+        directions = torch.zeros(config.clusters, config.directions, config.code_dim)
+        self.register_buffer("directions", directions if config.directions else None)
 
     def forward(self, z: Tensor, labels: Tensor | None) -> Tensor:
-        """The first values of z are the offset from a cluster's centre, and the next ones choose the cluster."""
+        """z's first values are noise, the next ones choose the cluster, and the next move along its directions."""
         clusters, code_dim = self.centres.shape
         shares = labels.relu() @ self.shares if labels is not None and labels.shape[1] else self.shares
         uniform = (0.5 + 0.5 * torch.erf(z[:, code_dim : code_dim + clusters] / math.sqrt(2))).clamp(1e-5, 1 - 1e-5)
         logits = (shares + 1e-6).log() - (-uniform.log()).log()  # the Gumbel-softmax (Jang et al., 2017)
-        return (logits / TEMPERATURE).softmax(1) @ self.centres + self.spread * z[:, :code_dim]
+        chosen = (logits / TEMPERATURE).softmax(1)
+        codes = chosen @ self.centres + self.spread * z[:, :code_dim]
+        if self.directions is None:
+            return codes
+        steps = z[:, code_dim + clusters :][:, : self.directions.shape[1]]
+        return codes + (chosen[:, :, None] * steps[:, None]).flatten(1) @ self.directions.flatten(0, 1)
 
 
 class CodeMapping(LatentMapping):
@@ -112,8 +122,8 @@ class PrintsGenerator(QuickGenerator):
     extends = False  # its layout reaches the edges, so repeated edges would show rows of petals or other parts
 
     def __init__(self, config: PrintsGeneratorConfig, shape: DataShape, low_dtype: torch.dtype | None = None) -> None:
-        if config.z_dim < config.code_dim + config.clusters:
-            raise SteadyGANError("generator.z_dim must be at least generator.code_dim + generator.clusters.")
+        if config.z_dim < config.code_dim + config.clusters + config.directions:
+            raise SteadyGANError("generator.z_dim must be at least its code_dim + clusters + directions.")
         small = small_shape(config, shape)
         super().__init__(_from_a_finer_grid(config, small), small, low_dtype)
         self.shape, self.mapping = shape, CodeMapping(config, shape.label_dim)
@@ -132,6 +142,7 @@ class PrintsGenerator(QuickGenerator):
     @torch.no_grad()
     def draw_weights(self, key: Key) -> None:
         super().draw_weights(key)
+        self.mapping.get_parameter("fc0.weight")[:, self.config.code_dim : self.z_dim].mul_(FREE_SHARE)
         self.synthesis.layout.weight.mul_(LAYOUT_START)
         for block in self.synthesis.blocks:
             for conv in block.convs:

@@ -22,8 +22,8 @@ from training.recipes.losses import per_sample
 
 CROP = 24  # pixels a side, before enlarging
 COLOUR_NOISE = 0.5  # beside 1 for the noise that all channels share
-HARSHNESS = 1.5  # the strongest unsharp mask
-FEATURE_WEIGHT = 0.5
+HARSHNESS = 0.5  # the strongest unsharp mask
+FEATURE_WEIGHT = 1.0
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ from training.engine.progress import Progress
 from training.networks.anchor import FeatureCriticConfig, FeatureHeads, Features, feature_distance
 from training.networks.codes import fit_codes
 from training.networks.enlarger import shrunk
+from training.networks.levels import doublings_to
 from training.networks.prints import PrintsGenerator, PrintsGeneratorConfig, small_shape
 from training.networks.stylegan2.transfer import transferred
 from training.recipes.base import (
@@ -33,7 +34,6 @@ from training.recipes.base import (
     AveragedConfig,
     Generative,
     NormConfig,
-    check_doubles_to,
     with_input,
 )
 from training.recipes.enlarging import Enlarging, EnlargingConfig
@@ -103,7 +103,7 @@ class Prints(Generative):
 
     @classmethod
     def make_generator(cls, config: PrintsConfig, shape: DataShape, low_dtype: torch.dtype | None) -> nn.Module:
-        check_doubles_to(shape, "The generator")
+        doublings_to(shape)
         return PrintsGenerator(config.generator, shape, low_dtype)
 
     @classmethod
@@ -119,7 +119,6 @@ class Prints(Generative):
     def phases(self, progress: Progress) -> Sequence[Phase]:
         schedule, training, anchor = self.config.schedule, self.config.training, self.config.anchor
         main, *others = (replace(phase, lr_scale=schedule.at(progress, training)) for phase in self.fixed_phases)
-        # The anchor teaches shapes early. At full weight to the end, it would teach the photographs themselves.
         share = anchor.floor + (1 - anchor.floor) * schedule.lr_scale(progress.images, training.kimg)
         return [with_input(main, "anchor/weight", anchor.weight * share), *others]
 
@@ -160,19 +159,20 @@ class Prints(Generative):
         fakes = drawn.clamp(-1, 1)
         fake_maps = self.features(zoom(fakes, {axis: places.repeat(2, 1) for axis, places in view.items()}))
 
-        hinge, conditions = LOSSES["hinge"], torch.cat([codes, labels], 1)
-        seen = [torch.cat([fake.detach(), real]) for fake, real in zip(fake_maps, real_maps, strict=True)]
-        logits = self.D(seen, torch.cat([conditions, conditions[:count]]))
-        fake_logits, real_logits = [x[: 2 * count] for x in logits], [x[2 * count :] for x in logits]
-        D_loss = _mean(map(hinge.real, real_logits)) + _paired(_mean(map(hinge.fake, fake_logits)))
-        G_loss = _paired(_mean(map(hinge.generator, _without_learning(self.D, fake_maps, conditions))))
+        # Only the free fakes are judged, so that the critic's noise stays out of what the anchor teaches.
+        hinge, conditions, free_maps = LOSSES["hinge"], torch.cat([codes, labels], 1), [x[count:] for x in fake_maps]
+        seen = [torch.cat([real, free.detach()]) for real, free in zip(real_maps, free_maps, strict=True)]
+        real_logits, fake_logits = zip(*(x.chunk(2) for x in self.D(seen, conditions)), strict=True)
+        D_loss = _mean(map(hinge.discriminator, real_logits, fake_logits))
+        # The hinge's own loss for G has no floor, and would reward ever harsher pictures.
+        G_loss = _mean(map(LOSSES["vanilla"].generator, _without_learning(self.D, free_maps, conditions[count:])))
         anchor = feature_distance([x[:count] for x in fake_maps], real_maps)
         anchor = anchor + PIXEL_WEIGHT * per_sample((fakes[:count] - reals).abs())
         overshoot = _paired(per_sample((drawn - fakes).square()))  # a clamped pixel has no other gradient
 
         loss = D_loss + self.config.critic.weight * G_loss + inputs["anchor/weight"] * anchor + overshoot
         figures = {"G/loss": G_loss, "D/loss": D_loss, "G/anchor": anchor}
-        for side, each in (("fake", [x[count:] for x in fake_logits]), ("real", real_logits)):
+        for side, each in (("fake", fake_logits), ("real", real_logits)):
             figures |= {f"scores/{side}": _mean(each), f"signs/{side}": _mean(x.detach().sign() for x in each)}
         return Outcome(loss, prefixed("Loss", figures), {"w": w[count:]})
 

@@ -9,6 +9,7 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.randomness import Draws
 from training.augment.zoom import draw_zoom, zoom
 from training.data.shape import DataShape
+from training.networks.codes import _directions, _kmeans
 from training.networks.layers import init_weights
 from training.networks.prints import PrintsGenerator, PrintsGeneratorConfig, Prior
 
@@ -52,6 +53,29 @@ def test_each_label_draws_the_clusters_as_often_as_its_pictures_fall_in_them():
         assert (nearest.bincount(minlength=3) / len(z)).tolist() == pytest.approx(shares / shares.sum(), abs=0.03)
 
 
+def test_latents_spread_as_each_clusters_pictures_do():
+    random = torch.Generator().manual_seed(0)
+    along = torch.tensor([[3.0, 3.0], [2.0, -2.0]], dtype=torch.float64).repeat_interleave(500, 0)
+    offsets = along * torch.randn(1000, 1, generator=random)
+    members = F.one_hot(torch.arange(1000) // 500, 3).double()
+    directions, left = _directions(offsets, members, 1)
+    assert left.abs().max() < 1e-9
+    prior = Prior(dataclasses.replace(CONFIG, directions=1), 3)
+    prior.directions.copy_(directions), prior.shares.copy_(torch.eye(3)), prior.spread.zero_()
+    z = torch.randn(4000, 8, generator=random)
+    for label, own in zip(torch.eye(3), offsets.split(500), strict=False):
+        assert torch.allclose(prior(z, label.expand(len(z), -1)).T.cov().double(), own.T.cov(), rtol=0.1)
+
+
+def test_an_odd_picture_gets_no_cluster_of_its_own():
+    """G would draw copies of it."""
+    points = torch.randn(41, 2, generator=torch.Generator().manual_seed(0))
+    points[0] += 50
+    points[2::2] += 10
+    clusters = _kmeans(points, 3)
+    assert sorted(clusters.unique(return_counts=True)[1].tolist()) == [20, 21]
+
+
 def test_the_enlarger_moves_with_its_input():
     """So its detail cannot stick to the screen in a film."""
     enlarger, small = generator(64, 64).synthesis.enlarger, torch.rand(1, 3, 24, 24)
@@ -59,9 +83,9 @@ def test_the_enlarger_moves_with_its_input():
     assert torch.allclose(moved[..., 40:-40], still[..., 40:-40], atol=1e-5)
 
 
-def test_without_shift_or_zoom_a_view_is_a_bilinear_enlargement():
+def test_without_shift_or_zoom_a_view_is_a_bicubic_enlargement():
     images = torch.rand(2, 3, 8, 12, dtype=torch.float64)
     drawn = draw_zoom(Draws((0,), 2), 0, 0, DataShape(12, 8, 3), [16, 24])
     seen = zoom(images, {axis: torch.from_numpy(np.array(places)) for axis, places in drawn.items()})
-    expected = F.interpolate(images, (16, 24), mode="bilinear")
-    assert torch.allclose(seen[..., 1:-1, 1:-1], expected[..., 1:-1, 1:-1])
+    expected = F.interpolate(images, (16, 24), mode="bicubic")
+    assert torch.allclose(seen[..., 3:-3, 3:-3], expected[..., 3:-3, 3:-3])

@@ -64,4 +64,4 @@ def test_a_wide_canvas_is_filled(trained, tmp_path):
 
 def test_a_batch_that_splits_a_group_is_refused(tmp_path):
     with pytest.raises(SteadyGANError, match="--batch=6 must be a multiple of"):
-        started(tmp_path, batch=6)
+        started(tmp_path, batch=6, set={"norm.group": 4})

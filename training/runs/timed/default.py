@@ -1,7 +1,6 @@
 """The preset that `--time` takes where no --cfg names one: `prints` if it suits, and otherwise `quick`."""
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.options import converted
 from dnnlib.settings import keys_of
 from training.data.convert.found import Found
 from training.data.geometry import Size
@@ -19,11 +18,10 @@ def suits_command(request: Request, seconds: float) -> bool:
     """A command that was written for `quick` keeps it. There, critic.backbone adds a second critic."""
     try:
         given = request.settings(PrintsConfig)
-        batch = converted("--batch", given.get("training.batch", rule.PRINTS_GROUP), int)
     except SteadyGANError:
         return False
     known = {key for key in keys_of(PrintsConfig) if not key.startswith("critic.backbone")}
-    return seconds >= SHORTEST_SECONDS and given.keys() <= known and batch % rule.PRINTS_GROUP == 0
+    return seconds >= SHORTEST_SECONDS and given.keys() <= known
 
 
 def suits_pictures(found: Found, size: Size | None) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from dnnlib.errors import SteadyGANError
 from dnnlib.settings import Settings
 from training.data.geometry import Size
-from training.data.shape import LARGEST_GRID_AREA, SMALLEST_GRID_SIDE
+from training.data.shape import trainable_sizes
 from training.engine.grids import grid_layout
 from training.metrics.names import DINOV2
 from training.recipes.registry import base_name
@@ -50,7 +50,7 @@ TIERS = {
         (256, 1024, 64, 0), (256, 2048, 128, 30_000), (512, 4096, 128, 40_000), (1024, 8192, 256, 60_000)
     ),
 }
-PRINTS_GROUP = 4  # each process needs a whole one
+PRINTS_GROUP = 4  # samples for each process, at least
 CODE_SECONDS, MOST_CODED = 0.01, 1024  # on a CPU, before its first step, prints fits codes to the pictures
 BATCH, SMALLEST_BATCH = 32, 4
 PREVIEWS, TICKS_PER_PREVIEW = 20, 2
@@ -99,10 +99,7 @@ def size_for(side: int, sizes: Sequence[Size]) -> Size:
     room = [np.quantile(lengths, THUMBNAIL_SHARE, method="lower") for lengths in (widths, heights)]
     # The squarest of the middle half, so that a mix of upright and wide pictures gives a square.
     aspect = np.clip(1, *np.quantile(widths / heights, [0.25, 0.75]))
-    grid_sides = range(SMALLEST_GRID_SIDE, LARGEST_GRID_AREA // SMALLEST_GRID_SIDE + 1)
-    grids = [(columns, rows) for columns in grid_sides for rows in grid_sides if columns * rows <= LARGEST_GRID_AREA]
-    trainable = [(columns << count, rows << count) for columns, rows in grids for count in range(1, side.bit_length())]
-    fitting = [size for size in trainable if min(size) <= side and size[0] <= room[0] and size[1] <= room[1]]
+    fitting = [(w, h) for w, h in trainable_sizes(side) if min(w, h) <= side and w <= room[0] and h <= room[1]]
     if not fitting:
         raise SteadyGANError("The pictures are under 8 pixels a side. To enlarge them, give --resolution=8.")
     return max(
