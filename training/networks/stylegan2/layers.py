@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from dnnlib.ops.activation import GAIN, SLOPE
 from dnnlib.randomness import Key, generator
-from training.networks.levels import levels_of as levels_of
 
 EPSILON = 1e-8
 BRANCH_GAIN = math.sqrt(0.5)  # two summed branches keep the variance of one
