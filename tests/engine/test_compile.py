@@ -55,12 +55,7 @@ def test_traced_gradients_equal_eager_ones(tiny_zip, name):
 
 
 @pytest.mark.slow
-def test_a_compiled_run_reaches_the_eager_weights(tiny_zip, tmp_path, monkeypatch):
-    from torch._inductor import cpp_builder
-
-    # The same C++, but not optimised: these kernels take far longer to optimise than to run.
-    flags = cpp_builder._get_optimization_cflags
-    monkeypatch.setattr(cpp_builder, "_get_optimization_cflags", lambda *a, **k: ([*flags(*a, **k)[0], "O0"], []))
+def test_a_compiled_run_reaches_the_eager_weights(tiny_zip, tmp_path):
     options = {"cond": True, "precision": "fp64", "batch_gpu": 4}
     compiled = run_tiny(tiny_zip, tmp_path, 20, compile=True, **options)
     assert state_of(compiled).setup["compiled"]
