@@ -32,7 +32,8 @@ _OF_NVIDIA = ("p", "target", "augpipe")  # scripts for its trainers give these i
 
 def idle_settings(settings: Settings) -> dict[str, str]:
     """Keys that the other settings leave without effect, each with the end of a sentence that says why."""
-    reasons, mode = {}, settings.get("augment.mode")
+    reasons: dict[str, str] = {}
+    mode = settings.get("augment.mode")
     for reader, keys in reversed(_MODES.items()) if mode else ():
         unread = set(keys) - set(_MODES.get(str(mode), ()))
         reasons |= dict.fromkeys(unread, f"with --aug={mode}; it needs --aug={reader}")

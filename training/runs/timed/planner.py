@@ -117,7 +117,7 @@ class Planner:
                 if self._is_prints:
                     batch = max(batch, rule.PRINTS_GROUP * self._request.execution.get("gpus", 1))
             while (cost := trial.run_cost(self._plan(tier, batch), seconds, self._command.scratch, limit)) is None:
-                batch = batch // 2 - (batch // 2 % rule.PRINTS_GROUP if self._is_prints else 0)
+                batch //= 2
                 if batch < rule.SMALLEST_BATCH or not self._is_open("batch"):
                     break
             return cost
