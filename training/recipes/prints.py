@@ -108,9 +108,18 @@ class Prints(Generative):
 
     @classmethod
     def derive(cls, config: PrintsConfig, shape: DataShape) -> Settings:
-        side = min(shape.width, shape.height)
-        factor = next(factor for factor in (4, 2, 1) if factor == 1 or side >= factor * SMALLEST_DRAWN_SIDE)
-        return {"ema.half_life_kimg": config.training.kimg / 25, "generator.enlarge": factor}
+        factor = _usual_factor(shape)
+        # A critic that sees G's pixels at their own size lets G get away with a painted look.
+        seen = max(2 * min(shape.width, shape.height) // factor, FeatureCriticConfig.input_size)
+        return {"ema.half_life_kimg": config.training.kimg / 25, "generator.enlarge": factor, "critic.input_size": seen}
+
+    @classmethod
+    def transfer_settings(cls, source: SavedModel) -> Settings:
+        """A usual factor follows the size, so that a run grows by its enlarger first, and keeps what G has learned."""
+        settings = dict(super().transfer_settings(source))
+        if settings["generator.enlarge"] == _usual_factor(source.shape):
+            del settings["generator.enlarge"]
+        return settings
 
     def init_from_data(self, data: TrainingSet) -> None:
         fit_codes(self.features, self.G.mapping.prior, data, self.config.generator.enlarge, self.code_noise)
@@ -130,10 +139,12 @@ class Prints(Generative):
         values = {name: transferred(name, live[name], source, self.G.z_dim) for name in live}
         cells = self.G.synthesis.blocks[0].const[0].numel()
         for name in (name for name in live if ".layout." in name and values[name] is None):
-            found = source.tensors.get(name, source.tensors.get(name.replace("G.", "G_ema.", 1)))
+            found = source.tensors.get(name)
             if found is not None and len(found) < len(live[name]) and len(found) % cells == 0:  # G has got wider
                 values[name] = wider = live[name].clone()
                 wider.unflatten(0, (cells, -1))[:, : len(found) // cells] = found.unflatten(0, (cells, -1))
+        if any(".enlarger." in name and value is None for name, value in values.items()):
+            values |= {name: None for name in live if ".enlarger.last." in name}  # or new layers would add noise
         return values
 
     def draw(self, draws: Draws) -> Drawn:
@@ -179,6 +190,11 @@ class Prints(Generative):
     def _optimizer(self, name: str, weights: dict[str, Any], lr: float) -> Optimizer:
         self.optimizers[name] = muon_and_adam(weights, lr, self.config.adam)
         return self.optimizers[name]
+
+
+def _usual_factor(shape: DataShape) -> int:
+    side = min(shape.width, shape.height)
+    return next(factor for factor in (4, 2, 1) if factor == 1 or side >= factor * SMALLEST_DRAWN_SIDE)
 
 
 def _stacked(pairs: Tensor) -> Tensor:

@@ -5,9 +5,11 @@ from PIL import Image
 
 from dnnlib.errors import SteadyGANError
 from tests.recipes.cases import case_of
-from tests.support import cli
+from tests.recipes.prints.tiny import SETTINGS
+from tests.support import cli, make_zip, run
 from training.engine.inputs import sample_inputs
 from training.engine.progress import Progress
+from training.inference.load import load_generator
 from training.networks.enlarger import shrunk
 from training.runs.launch import make_plan
 from training.runs.request import make_request
@@ -53,6 +55,20 @@ def test_in_their_shared_phase_each_network_learns_from_its_own_loss_alone(tmp_p
     weights = {"G": recipe.G.synthesis.layout.weight, "D": recipe.D.heads[0].conv.weight}
     assert gradient("G", weights["G"]).any() and gradient("D", weights["D"]).any()
     assert gradient("G", weights["D"]) is None and gradient("D", weights["G"]) is None
+
+
+@pytest.mark.slow
+def test_a_run_grows_by_its_enlarger_first_and_starts_with_its_sources_pictures(tmp_path):
+    def options(side, **more):
+        data = make_zip(tmp_path / f"{side}.zip", count=8, size=(side, side))
+        flags = CASE.flags({"data": data}, tmp_path, precision="fp32", kimg=0.008, **more)
+        return flags | {"set": {key: value for key, value in SETTINGS.items() if key != "generator.enlarge"}}
+
+    source = run(**options(96))
+    before, after = (load_generator(folder, "cpu") for folder in (source, run(**options(192, init_from=source, glr=0))))
+    assert (before.synthesis.enlarger.factor, after.synthesis.enlarger.factor) == (2, 4)
+    ws = torch.randn(2, 1, before.w_dim, generator=torch.Generator().manual_seed(0)).expand(-1, before.num_ws, -1)
+    torch.testing.assert_close(after.synthesis.small(ws), before.synthesis.small(ws))
 
 
 def test_a_wide_canvas_is_filled(trained, tmp_path):
