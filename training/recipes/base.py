@@ -28,7 +28,6 @@ from training.engine.progress import Progress
 from training.engine.recipe import Recipe
 from training.networks.interfaces import SamplingOptions
 from training.networks.layers import init_weights
-from training.networks.levels import doublings_to
 from training.networks.projected import CriticConfig, CriticProjector, Heads
 from training.recipes.gan import Critic, Generator, Objective, ProjectedCritic
 from training.recipes.losses import Loss, LossName, PairedLoss
@@ -149,10 +148,6 @@ def ema_decay(step_images: int, images_seen: int, half_life_kimg: float, ramp: f
 def norm_groups(size: int) -> dict[str, Any]:
     """For the options of a phase whose batch norms couple this many samples."""
     return {"group": size, "group_setting": NORM_GROUP_SETTING}
-
-
-def check_doubles_to(shape: DataShape, network: str) -> None:
-    doublings_to(shape)
 
 
 class Generative(Recipe):
