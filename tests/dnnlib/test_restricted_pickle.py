@@ -193,6 +193,7 @@ SAMPLES = [pickle.dumps(BLOCK[0, 0, :2, :2].clone(), 4), *(pickle.dumps(np.eye(2
 
 @settings(max_examples=200, deadline=None)
 @given(st.sampled_from(SAMPLES), st.lists(st.tuples(st.integers(0, 999), st.integers(0, 255)), max_size=3))
+@pytest.mark.filterwarnings("ignore:invalid .*escape")  # pickletools remarks on a garbled name
 def test_garbled_arrays_raise_only_our_error(sample, changes):
     data = bytearray(sample)
     for position, byte in changes:
