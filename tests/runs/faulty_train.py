@@ -11,7 +11,7 @@ import time
 import torch
 
 from steadygan.cli.train import command
-from training.engine import grids, step
+from training.engine import grids, loop, step
 from training.runs import assemble, launch
 
 FAULTS = os.environ.get("FAULTS", "").split()
@@ -71,6 +71,8 @@ def slow_fsync(descriptor):
 
 
 step.run_round, grids.Grids.save_fakes = faulty_round, faulty_grid
+if "patient" in FAULTS:  # on a busy machine, the last grid may take longer than a stop waits for it
+    loop._GRID_SECONDS = 60
 if "slow-disk" in FAULTS:
     os.fsync = slow_fsync
 

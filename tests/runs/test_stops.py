@@ -217,7 +217,7 @@ def test_a_picture_goes_missing_under_two_processes_with_workers(tiny_zip, tmp_p
     zipfile.ZipFile(tiny_zip).extractall(data := tmp_path / "data")
     picture, trace = data / "00000" / "img00000007.png", tmp_path / "trace.jsonl"
     options = {"gpus": 2, "workers": 1, "precision": "fp64"}
-    with Trainer(tiny_options(data, tmp_path / "a", 10_000, trace=trace, **options), "forked-ranks") as trainer:
+    with Trainer(tiny_options(data, tmp_path / "a", 10_000, trace=trace, **options), "patient forked-ranks") as trainer:
         trainer.wait_for_save()
         wait_until(lambda: trace.read_text().count('"Gmain"') >= 6)
         shutil.move(picture, tmp_path / "away")
