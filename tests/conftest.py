@@ -53,9 +53,20 @@ def pytest_collection_finish(session):
 def lean_interpreter():
     """Triton's interpreter spends a quarter of its time on overflow checks whose results only `debug` reads."""
     if importlib.util.find_spec("triton"):
-        from triton.runtime.interpreter import interpreter_builder as builder
+        from triton.runtime import interpreter
 
+        builder = interpreter.interpreter_builder
         builder.options = dataclasses.replace(builder.options, sanitize_overflow=builder.options.debug)
+        # It also patches its language anew at each inner call, and builds a table of types for each value.
+        patch, plain = functools.cache(interpreter._patch_lang), interpreter._get_np_dtype
+        numpy_type = functools.cache(plain)
+
+        def call(function, *arguments, **named):
+            patch(function.fn)
+            return function.rewrite()(*arguments, **named)
+
+        interpreter.InterpretedFunction.__call__ = call
+        interpreter._get_np_dtype = lambda kind: plain(kind) if kind.scalar.is_ptr() else numpy_type(kind.scalar)
 
 
 @pytest.fixture(scope="session", autouse=True)
