@@ -49,6 +49,8 @@ def pictures(case, network, folder, device):
 @pytest.mark.parametrize(("case", "setup"), RUNS)
 def test_a_preset_trains_and_makes_pictures(case, setup, tmp_path, request):
     flags = flags_of(case, tmp_path, workers=0)
+    if case.cfg == "r3gan" and setup is FP16:  # it takes fp16 only when asked
+        flags["precision"] = "fp16"
     with setup.working():
         folder = run(**flags | {"device": "auto", "deterministic": setup is FP16})
     state, last = state_of(folder), tensors_of(folder)
