@@ -22,28 +22,26 @@ _URL = re.compile(r"([a-z][a-z0-9+.-]+)://", re.IGNORECASE)  # two letters or mo
 _FILE_URL = re.compile(r"file://(?:localhost)?(/(?!/).*)", re.IGNORECASE)  # on this machine only
 _WEB_PAGE = re.compile(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html|head|body)", re.IGNORECASE)
 _NETWORK_ERRORS = (OSError, http.client.HTTPException, ValueError)  # ValueError: a malformed address
+_NOT_HTTPS = "not an https address. Use one, or fetch the file and give its path"
 
 
 class _Refused(Exception):
     """Its message is the reason, without the address."""
 
 
-def is_url(source: str | Path) -> bool:
-    return isinstance(source, str) and _URL.match(source) is not None
-
-
 def local_file(source: str | Path, notice: str = "") -> Path:
     """Pass a URL as text: `Path` would collapse its two slashes. `notice` is shown before a download."""
-    if not is_url(source):
+    if not (isinstance(source, str) and _URL.match(source)):
         try:
             return Path(source).expanduser()
         except RuntimeError:
             raise SteadyGANError(f"Cannot find the home folder that {source} refers to.") from None
-    if local := _FILE_URL.match(str(source)):
+    if local := _FILE_URL.match(source):
         return Path(urllib.request.url2pathname(local[1]))
-    url = str(source).partition("#")[0]
+    url = source.partition("#")[0]
     try:
-        _require_https(url)
+        if not url.lower().startswith("https://"):
+            raise _Refused(f"it is {_NOT_HTTPS}")
         path = cache_path(url)
         if not path.is_file():
             if notice:
@@ -56,18 +54,11 @@ def local_file(source: str | Path, notice: str = "") -> Path:
     return path
 
 
-def _require_https(url: str, subject: str = "it is") -> None:
-    if not url.lower().startswith("https://"):
-        raise _Refused(f"{subject} not an https address. Use one, or fetch the file and give its path")
-
-
 class _HttpsRedirects(urllib.request.HTTPRedirectHandler):
     def redirect_request(self, req: Any, fp: Any, code: int, msg: str, headers: Any, newurl: str) -> Any:
-        try:
-            _require_https(newurl, f"it redirects to {newurl}, which is")
-        except _Refused:
+        if not newurl.lower().startswith("https://"):
             fp.close()
-            raise
+            raise _Refused(f"it redirects to {newurl}, which is {_NOT_HTTPS}")
         return super().redirect_request(req, fp, code, msg, headers, newurl)
 
 

@@ -13,7 +13,6 @@ import shutil
 import signal
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -21,6 +20,7 @@ from typing import BinaryIO, TypeVar
 
 import psutil
 
+from dnnlib.distributed.signals import handling
 from dnnlib.errors import SteadyGANError, describe_os_error
 from dnnlib.log import warn
 from dnnlib.shared_file import close_files_in
@@ -104,19 +104,11 @@ def _claimed(path: Path) -> Iterator[BinaryIO]:
         yield file
 
 
-@contextlib.contextmanager
-def termination_as_interrupt() -> Iterator[None]:
+def termination_as_interrupt() -> contextlib.AbstractContextManager[None]:
     """So that `kill`, or closing the terminal, cleans up as Ctrl-C does. Handlers that are set already stay."""
     numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    in_main = threading.current_thread() is threading.main_thread()
-    taken = [number for number in numbers if in_main and signal.getsignal(number) == signal.SIG_DFL]
-    for number in taken:
-        signal.signal(number, signal.default_int_handler)
-    try:
-        yield
-    finally:
-        for number in taken:
-            signal.signal(number, signal.SIG_DFL)
+    untaken = (number for number in numbers if signal.getsignal(number) == signal.SIG_DFL)
+    return handling(untaken, signal.default_int_handler)
 
 
 @contextlib.contextmanager

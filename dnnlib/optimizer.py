@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from torch import Tensor
 
@@ -45,13 +45,7 @@ class Combined(Optimizer):
     def state(self) -> dict[str, Tensor]:
         return {f"{key}.{name}": tensor for key, part in self.parts.items() for name, tensor in part.state().items()}
 
-    def step(
-        self,
-        gradients: Sequence[Tensor],
-        lr_scale: float = 1.0,
-        betas: tuple[float, float] | None = None,
-        eps: float | None = None,
-    ) -> None:
+    def step(self, gradients: Sequence[Tensor], *args: Any, **kwargs: Any) -> None:
         remaining = iter(gradients)
         for part in self.parts.values():
-            part.step(list(itertools.islice(remaining, len(part.parameters))), lr_scale, betas, eps)
+            part.step(list(itertools.islice(remaining, len(part.parameters))), *args, **kwargs)

@@ -7,7 +7,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import FrameType
 
 import psutil
@@ -38,7 +38,18 @@ class StoppedError(SteadyGANError):
 
 
 @contextlib.contextmanager
-def catch_stop_signals(flag: StopFlag) -> Iterator[None]:
+def handling(numbers: Iterable[int], handler: Callable[[int, FrameType | None], object]) -> Iterator[None]:
+    """Only the main thread can set handlers, so in another this does nothing."""
+    in_main = threading.current_thread() is threading.main_thread()
+    before = {number: signal.signal(number, handler) for number in numbers if in_main}
+    try:
+        yield
+    finally:
+        for number, earlier in before.items():
+            signal.signal(number, earlier)
+
+
+def catch_stop_signals(flag: StopFlag) -> contextlib.AbstractContextManager[None]:
     """Record a signal in `flag`. A SIGINT after that raises KeyboardInterrupt."""
     first_at: float | None = None
 
@@ -55,15 +66,7 @@ def catch_stop_signals(flag: StopFlag) -> Iterator[None]:
         with contextlib.suppress(OSError):  # not print, which a signal can interrupt in mid-call
             os.write(2, f"\nSaving and stopping. {again} stops at once, and skips the save.\n".encode())
 
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = {number: signal.signal(number, record) for number in STOP_SIGNALS if _is_ours(number)}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+    return handling(filter(_is_ours, STOP_SIGNALS), record)
 
 
 def _is_ours(number: int) -> bool:
