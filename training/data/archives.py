@@ -117,6 +117,7 @@ class Zip(Archive):
         return self._place(member).method == zipfile.ZIP_STORED
 
     def recorded_crcs(self) -> np.ndarray:
+        """The CRC-32 of each file, which is known without reading it."""
         return self._places[:, Place._fields.index("crc")]
 
     def _read_part(self, member: int, start: int, count: int) -> bytes:

@@ -6,8 +6,6 @@ import re
 from collections import Counter
 from pathlib import Path
 
-import numpy as np
-
 from dnnlib.errors import SteadyGANError, describe_os_error
 from dnnlib.files import PARTIAL_PREFIX
 from training.data.formats import BadPictureError, check_file_size
@@ -41,10 +39,6 @@ class Container(abc.ABC):
     def is_seekable(self, member: int) -> bool:
         """Whether the end of a file can be read without the rest."""
         return True
-
-    def recorded_crcs(self) -> np.ndarray | None:
-        """The CRC-32 of each file, where that is known without reading it."""
-        return None
 
     @abc.abstractmethod
     def on_disk(self, member: int, spare: Path) -> Path:
@@ -89,28 +83,21 @@ class Folder(Container):
                     continue
                 if HIDDEN_START.match(entry.name):
                     self.ignored[HIDDEN] += 1
-                elif entry.is_symlink():
-                    self._add_link(prefix + entry.name, Path(os.path.realpath(entry.path)), ancestors)
-                elif entry.is_dir():
-                    self._walk(f"{prefix}{entry.name}/", (*ancestors, here / entry.name))
-                elif entry.is_file():
-                    self._add(prefix + entry.name, entry.stat().st_size)
+                    continue
+                target = Path(os.path.realpath(entry.path)) if entry.is_symlink() else None
+                name, found = prefix + entry.name, target or entry
+                if target and self._leave_out and target.is_relative_to(self._leave_out):
+                    self.links_left_out.append(name)
+                elif target and any(ancestor.is_relative_to(target) for ancestor in ancestors):
+                    self.ignored["circular links"] += 1
+                elif found.is_dir():
+                    self._walk(f"{name}/", (*ancestors, target or here / entry.name))
+                elif found.is_file():
+                    self._add(name, found.stat().st_size)
+                elif target and not target.exists():
+                    self._add(name, 0)  # if it is named as a picture, reading it reports the loss
                 else:
                     self.ignored["pipes or devices"] += 1
-
-    def _add_link(self, name: str, target: Path, ancestors: tuple[Path, ...]) -> None:
-        if self._leave_out and target.is_relative_to(self._leave_out):
-            self.links_left_out.append(name)
-        elif any(ancestor.is_relative_to(target) for ancestor in ancestors):
-            self.ignored["circular links"] += 1
-        elif target.is_dir():
-            self._walk(f"{name}/", (*ancestors, target))
-        elif target.is_file():
-            self._add(name, target.stat().st_size)
-        elif target.exists():
-            self.ignored["pipes or devices"] += 1
-        else:
-            self._add(name, 0)  # if it is named as a picture, reading it reports the loss
 
     def _read_part(self, member: int, start: int, count: int) -> bytes:
         with open(self._prefix + self.names[member], "rb") as file:  # noqa: PTH123 (pathlib is slow for a million)

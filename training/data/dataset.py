@@ -154,7 +154,7 @@ def _scan(listing: Listing, converted: bool) -> tuple[list[Header], np.ndarray]:
     """Each picture's header, and its size in bytes with a checksum."""
     container = listing.container
     sizes = [container.sizes[member] for member in listing.members]
-    recorded = container.recorded_crcs()
+    recorded = container.recorded_crcs() if isinstance(container, Zip) else None
     # The files of a zip that our tool wrote are equally long, so its index shows any that came later.
     alike = converted and recorded is not None and len(set(sizes)) == 1
     check = functools.partial(check_picture, container, read_all=_is_read_fully(listing))

@@ -56,13 +56,11 @@ class Decoded(NamedTuple):
     top: float = 0
 
 
-def read_picture(
-    path: str | Path, channels: int | None = None, background: Colour = WHITE, scale: Scale | None = None
-) -> np.ndarray:
+def read_picture(path: str | Path, channels: int | None = None, background: Colour = WHITE) -> np.ndarray:
     """One picture file as uint8 [height, width, channels]. By default grey has one channel, colour three."""
     with picture_file(path) as data:
         channels = channels or channels_needed([read_header(data)], background)
-        return to_array(decode(data, channels, background, scale=scale).image)
+        return to_array(decode(data, channels, background).image)
 
 
 @contextlib.contextmanager
@@ -133,7 +131,9 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
     if not data:
         raise BadPictureError("the file is empty")
     try:
-        image = _open(data)
+        if is_heif := formats.HEIF_SIGNATURE.match(data) and b"avif" not in data[8:40]:
+            _register_heif()
+        image = Image.open(io.BytesIO(data), formats=["HEIF"] if is_heif else formats.PILLOW_FORMATS)
         formats.check_pixel_count(*image.size)
         yield image
     except SteadyGANError:
@@ -173,13 +173,6 @@ def _has_more(image: Image.Image) -> bool:
         return image.format not in ("MPO", "PSD") and bool(getattr(image, "is_animated", False))
     except Exception:  # a GIF has to look for its second frame, and only the first one matters
         return True
-
-
-def _open(data: bytes) -> Image.Image:
-    if not formats.HEIF_SIGNATURE.match(data) or b"avif" in data[8:40]:
-        return Image.open(io.BytesIO(data), formats=formats.PILLOW_FORMATS)
-    _register_heif()
-    return Image.open(io.BytesIO(data), formats=["HEIF"])
 
 
 @functools.cache

@@ -150,8 +150,7 @@ def encode_labels(
     """`values` has the label of each of `pictures`, as it was written. `class_names`, if any, fix the numbering."""
     found = [_parse_label(name, value, origin) for name, value in zip(pictures, values, strict=True)]
     labels = [label for label in found if label is not None]
-    if len(labels) < len(found):
-        missing = [name for name, label in zip(pictures, found, strict=True) if label is None]
+    if missing := [name for name, label in zip(pictures, found, strict=True) if label is None]:
         raise SteadyGANError(
             f"{origin} has no label for {len(missing):,} of {counted(len(pictures), 'picture')}:"
             f"{listed(missing)}\nLabel or remove them, or do without labels (--labels=none when converting)."

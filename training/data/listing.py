@@ -80,31 +80,25 @@ class Listing:
 
     def _sort_out(self, without: tuple[str, ...]) -> tuple[list[int], list[int]]:
         """The pictures, and the other files."""
-        pictures, others = [], []
-        for member, name in enumerate(self.container.names):
-            if name.startswith(without):
-                continue
-            suffix = formats.suffix_of(name)
-            if formats.is_picture_suffix(suffix) or self._looks_like_picture(member, suffix):
-                pictures.append(member)
-            else:
-                others.append(member)
+        names = self.container.names
+        files = [member for member, name in enumerate(names) if not name.startswith(without)]
+        pictures = set(filter(self._is_picture, files))
         if self._with_films:
-            names = self.container.names
             stills = {names[member].rpartition(".")[0] for member in pictures}
-            self.films = {at for at in others if is_film(names[at]) and not self._is_live_photo(at, stills)}
-            pictures, others = pictures + list(self.films), [member for member in others if member not in self.films]
-        if pictures:
-            return pictures, others
-        rare = {at for at in others if formats.RARE_SUFFIX.fullmatch(formats.suffix_of(self.container.names[at]))}
-        return list(rare), [member for member in others if member not in rare]
+            films = (at for at in files if at not in pictures and is_film(names[at]))
+            self.films = {at for at in films if not self._is_live_photo(at, stills)}
+        chosen = pictures | self.films
+        chosen = chosen or {at for at in files if formats.RARE_SUFFIX.fullmatch(formats.suffix_of(names[at]))}
+        return sorted(chosen), [member for member in files if member not in chosen]
 
     def _is_live_photo(self, member: int, stills: set[str]) -> bool:
         """A phone saves a few seconds around a photograph under the same name, and they would only repeat it."""
         stem, _, suffix = self.container.names[member].rpartition(".")
         return stem in stills and suffix.lower() == "mov" and self.container.sizes[member] < _LIVE_PHOTO_BYTES
 
-    def _looks_like_picture(self, member: int, suffix: str) -> bool:
+    def _is_picture(self, member: int) -> bool:
+        if formats.is_picture_suffix(suffix := formats.suffix_of(self.container.names[member])):
+            return True
         if formats.RAW_SUFFIX.fullmatch(suffix) or self.container.sizes[member] > formats.MAX_FILE_BYTES:
             return False
         try:
@@ -130,13 +124,9 @@ def _sort_key(name: str) -> tuple[str, str]:
 
 def _own_folders(container: Container) -> tuple[list[str], list[str]]:
     """The folders of runs, and of converted data sets, as "a/b/". The container's top is what the user named."""
-    runs, converted = [], []
-    for member, name in enumerate(container.names):
-        if name.endswith(f"/{RUN_MARK}"):
-            runs.append(name.removesuffix(RUN_MARK))
-        elif name.endswith(f"/{MANIFEST}") and _is_ours(container, member):
-            converted.append(name.removesuffix(MANIFEST))
-    return runs, converted
+    runs = [name.removesuffix(RUN_MARK) for name in container.names if name.endswith(f"/{RUN_MARK}")]
+    manifests = {at: name for at, name in enumerate(container.names) if name.endswith(f"/{MANIFEST}")}
+    return runs, [name.removesuffix(MANIFEST) for at, name in manifests.items() if _is_ours(container, at)]
 
 
 def is_numbered(names: Iterable[str]) -> bool:

@@ -134,15 +134,10 @@ class Lsun(Source):
 
 def parquet_files(folder: Folder) -> list[Path]:
     """Empty if the folder is rather one of pictures with a table beside them."""
-    tables, table_bytes, picture_bytes = [], 0, 0
-    for name, size in zip(folder.names, folder.sizes, strict=True):
-        suffix = suffix_of(name)
-        if suffix == ".parquet" and not name.endswith("metadata.parquet"):
-            tables.append(name)
-            table_bytes += size
-        elif is_picture_suffix(suffix):
-            picture_bytes += size
-    return [folder.path / name for name in sorted(tables)] if table_bytes > picture_bytes else []
+    sizes = dict(zip(folder.names, folder.sizes, strict=True))
+    tables = sorted(name for name in sizes if suffix_of(name) == ".parquet" and not name.endswith("metadata.parquet"))
+    picture_bytes = sum(size for name, size in sizes.items() if is_picture_suffix(suffix_of(name)))
+    return [folder.path / name for name in tables] if sum(sizes[name] for name in tables) > picture_bytes else []
 
 
 class Parquet(Source):

@@ -72,9 +72,8 @@ def survey(data: str | Path, flags: Mapping[str, Any], scratch: Path, cond: bool
         found = Survey(source := open_source(path, scratch / "unwritten.zip", scratch, options), options)
         labels, names = found.read_labels(list(found.headers)), found.names(found.headers)
         if cond and labels is None:
-            if (
-                source.offers_labels and not options.labels
-            ):  # they are faulty, as the warnings will say, and folders are no stand-in
+            if source.offers_labels and not options.labels:
+                # They are faulty, as the warnings will say, and folders are no stand-in.
                 raise SteadyGANError(f"--cond needs labels. Correct the metadata in {path}, or give --labels.")
             if options.labels or not any("/" in name.removeprefix(source.wrapper) for name in names):
                 raise SteadyGANError(

@@ -34,11 +34,6 @@ def check_sheet_path(given: str | Path, inputs: Sequence[str], force: bool) -> P
 
 
 def write_contact_sheet(dataset: Dataset, path: Path) -> None:
-    with atomic_write(path) as file:
-        contact_sheet(dataset).save(file, _SHEET_FORMATS[path.suffix.lower()])
-
-
-def contact_sheet(dataset: Dataset) -> Image.Image:
     """Pictures from all over the data set; with classes, a row for each. Transparency shows as chequers."""
     rows = _choose_rows(dataset)
     scale = _TILE_SIDE / max(dataset.shape.size)
@@ -54,7 +49,8 @@ def contact_sheet(dataset: Dataset) -> Image.Image:
             tile = tile.resize((width, height), Image.Resampling.NEAREST if scale >= 1 else Image.Resampling.LANCZOS)
             corner = (_GAP + column * (width + _GAP), _GAP + row * (height + _GAP))
             sheet.paste(Image.alpha_composite(chequers, tile), corner)
-    return sheet
+    with atomic_write(path) as file:
+        sheet.save(file, _SHEET_FORMATS[path.suffix.lower()])
 
 
 def _choose_rows(dataset: Dataset) -> list[list[int]]:

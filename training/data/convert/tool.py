@@ -103,24 +103,22 @@ class Conversion(Survey):
         written, blank, duplicates, blank_levels = [], [], [], set[int]()
         first_with: dict[bytes, str] = {}
         number, total = -1, sum(map(self.picture_count, self.fits))
-        with contextlib.closing(self._tasks()) as tasks:
-            results = map_in_order(
-                self._render, itertools.islice(tasks, self.options.max_images), _pixels, self._workers()
-            )
-            with contextlib.closing(results):
-                for index, frame, pixels in with_progress("Converting", results, total):
-                    number = max(number + 1, index)  # a skipped picture leaves a gap
-                    if isinstance(pixels, BadPictureError):
-                        self.bad[index] = pixels
-                    elif self.options.skip_bad or not self.bad:  # else go on only to name every bad picture
-                        written.append((f"{number // 1000:05d}/img{number:08d}.png", index, frame))
-                        add(written[-1][0], data := encode_plain_png(pixels))
-                        name = _frame_name(self.source.names[index], frame)
-                        if pixels.max() - pixels.min() <= _BLANK_LEVELS:
-                            blank.append(name)
-                            blank_levels.add(int(pixels.max()))
-                        if (first := first_with.setdefault(hashlib.sha256(data).digest(), name)) != name:
-                            duplicates.append(f"{name} = {first}")
+        tasks = self._tasks()
+        results = map_in_order(self._render, itertools.islice(tasks, self.options.max_images), _pixels, self._workers())
+        with contextlib.closing(tasks), contextlib.closing(results):
+            for index, frame, pixels in with_progress("Converting", results, total):
+                number = max(number + 1, index)  # a skipped picture leaves a gap
+                if isinstance(pixels, BadPictureError):
+                    self.bad[index] = pixels
+                elif self.options.skip_bad or not self.bad:  # else go on only to name every bad picture
+                    written.append((f"{number // 1000:05d}/img{number:08d}.png", index, frame))
+                    add(written[-1][0], data := encode_plain_png(pixels))
+                    name = _frame_name(self.source.names[index], frame)
+                    if pixels.max() - pixels.min() <= _BLANK_LEVELS:
+                        blank.append(name)
+                        blank_levels.add(int(pixels.max()))
+                    if (first := first_with.setdefault(hashlib.sha256(data).digest(), name)) != name:
+                        duplicates.append(f"{name} = {first}")
         self._check_bad(any_written=bool(written))
         if self.options.refuse_blank and len(blank) == len(written) and np.ptp(list(blank_levels)) <= _BLANK_LEVELS:
             raise SteadyGANError(
@@ -142,9 +140,8 @@ class Conversion(Survey):
             fit = plan_fit(size, self.target, self.options.transform) or fit
             frames = frames_of(film, self.source.names[index], self.film_rate, size)
             try:
-                yield from (
-                    _Task(index, at, fit, frame) for at, frame in worth_keeping(frames, fit.crop, self._left_out)
-                )
+                for at, frame in worth_keeping(frames, fit.crop, self._left_out):
+                    yield _Task(index, at, fit, frame)
             except BadPictureError as error:
                 yield _Task(index, None, fit, error)
 
@@ -176,12 +173,11 @@ class Conversion(Survey):
 
     def _summary(self, origins: Sequence[int], labels: Labels | None) -> list[str]:
         losses = [self.fits[index].loss(self.headers[index][:2], self.options.transform) for index in origins]
-        lines = [describe_counts(len(origins), +self._left_out), describe_fitting(self.options.transform, losses)]
+        lines = [describe_counts(len(origins), +self._left_out)]
         if films := self.source.films.values():
             length = f"{sum(film.seconds for film in films):,.1f} s"
-            lines.insert(
-                1, f"Films:    {len(films):,}, of {length} in all, at up to {self.film_rate:.3g} frames a second"
-            )
+            lines.append(f"Films:    {len(films):,}, of {length} in all, at up to {self.film_rate:.3g} frames a second")
+        lines.append(describe_fitting(self.options.transform, losses))
         if self.zoom:
             lines.append("          as pixel art, without smoothing; --resize-filter=lanczos smooths")
         shape = DataShape(*self.canvas, self.channels, *((labels.dim, labels.class_names) if labels else ()))
