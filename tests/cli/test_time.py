@@ -21,7 +21,8 @@ from training.engine.folder import numbered_folders, read_options, snapshots_in
 from training.engine.step import Stepper
 from training.networks.pretrained.backbone import Backbone
 from training.runs import timed
-from training.runs.timed import duration, planned_flags, rule, trial
+from training.runs.timed import planned_flags, rule, trial
+from training.runs.timed.command import Clock
 
 
 def test_the_printed_commands_give_the_same_run(machine, photos, tmp_path):
@@ -221,7 +222,7 @@ def test_a_step_that_cannot_fit_is_refused_before_it_is_taken(tiny_zip, monkeypa
 
 def test_a_trial_ends_in_mid_step_when_the_time_is_up(tiny_zip, monkeypatch):
     layers = itertools.count()
-    monkeypatch.setattr(duration.Clock, "elapsed", property(lambda clock: 20 * next(layers)))
+    monkeypatch.setattr(Clock, "elapsed", property(lambda clock: 20 * next(layers)))
     with pytest.raises(SteadyGANError, match="a step of this run takes too long"):
         planned_flags(SMALL | {"data": tiny_zip, "time": "1m"})
     assert next(layers) == 5
@@ -231,7 +232,7 @@ def test_a_step_that_reads_several_batches_counts_them_all(tiny_zip, monkeypatch
     steps, plain = [], Stepper.step
     monkeypatch.setattr(Stepper, "step", lambda *arguments: steps.append(plain(*arguments)))
     monkeypatch.setattr(trial, "time", SimpleNamespace(perf_counter=lambda: len(steps), time=lambda: len(steps)))
-    monkeypatch.setattr(duration.Clock, "elapsed", 0)
+    monkeypatch.setattr(Clock, "elapsed", 0)
     flags = planned_flags(SMALL | {"cfg": "wgan-gp", "data": tiny_zip, "time": "100s"})
     assert flags["kimg"] == pytest.approx(100 * 5 * 4 / 1000, abs=0.004)  # a second for each step, of five batches
 

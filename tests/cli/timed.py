@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from dnnlib.errors import SteadyGANError
-from training.runs.timed import duration, rule, trial
+from training.runs.timed import rule, trial
 
 SMALL = {"cfg": "quick", "cbase": 32, "cmax": 8, "batch": 4, "device": "cpu", "precision": "fp32"}
 
@@ -41,6 +41,6 @@ def machine(monkeypatch):
 
     monkeypatch.setattr(trial, "run_cost", run_cost)
     monkeypatch.setattr(trial, "feature_seconds", feature_seconds)
-    for module in (duration.__name__, "steadygan._train", "steadygan.cli.train"):
+    for module in ("training.runs.timed.command", "steadygan._train", "steadygan.cli.train"):
         monkeypatch.setattr(f"{module}.time", SimpleNamespace(monotonic=lambda: machine.now))
     return machine

@@ -11,7 +11,7 @@ from tests.recipes.cases import all_cases, case_of, params_of
 from tests.support import tiny_options
 from training.engine.inputs import sample_inputs
 from training.engine.rounds import Trainables, run_round
-from training.runs import kernel_timing
+from training.runs import assemble
 from training.runs.launch import make_plan
 from training.runs.request import make_request
 
@@ -63,12 +63,12 @@ def test_an_older_card_times_both_kinds_of_kernel(capability, fused_seconds, rea
         assert inputs["z"].is_cuda
         clock[0] += (fused_seconds if wants_fused_kernels() else 0.2) + 60 * (not clock[0])  # the first compiles
 
-    monkeypatch.setattr(kernel_timing, "run_round", taking_time)
-    monkeypatch.setattr(kernel_timing, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(assemble, "run_round", taking_time)
+    monkeypatch.setattr(assemble, "perf_counter", lambda: clock[0])
     plan = make_plan(make_request(tiny_options(tiny_zip, None, precision="fp16")))
     with pretend("cuda", capability=capability):
         placement = Placement(torch.device("cuda", 0), "fp16")
-        found = kernel_timing.why_stock_is_faster(plan.build_recipe(placement.device), plan.data, placement)
+        found = assemble.why_stock_is_faster(plan.build_recipe(placement.device), plan.data, placement)
     assert reason in found if reason else found is None
     assert bool(clock[0]) == (capability < (8, 0))
 

@@ -6,7 +6,7 @@ import pytest
 from dnnlib.errors import SteadyGANError
 from training.data.shape import is_trainable_size
 from training.runs.timed import rule
-from training.runs.timed.duration import parse_duration
+from training.runs.timed.command import parse_duration
 from training.runs.timed.rule import Cost, Scoring
 
 DINOV2, RESNET = rule.FEATURE_NETWORKS

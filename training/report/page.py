@@ -20,16 +20,18 @@ from pydantic import TypeAdapter
 from dnnlib.errors import SteadyGANError
 from dnnlib.files import write_text
 from dnnlib.log import PREFIX, warn, warning_instead
+from dnnlib.shell import shell_line
 from training.engine.folder import OPTIONS_FILE, numbered_folders, takes_results
 from training.engine.loop import Observer, Run
+from training.inference.load import BEST
 from training.inference.outputs import check_outputs
-from training.report.best import best_of, commands_of
+from training.recipes.plugins import plugin_file
 from training.report.charts import facts_of, sections_of, settings_of, short_name
 from training.report.diagnosis import diagnose
-from training.report.gallery import MOST_GRIDS, Grid, grids_until, spread
+from training.report.gallery import MOST_GRIDS, WITHOUT_A_SET, Grid, grids_until, spread
 from training.report.paths import relative, without_folders
 from training.report.reader import KIMG, RunReader, RunView
-from training.report.summary import summarise
+from training.report.summary import memorisation, summarise
 
 REPORT_FILE = "report.html"
 _SIGNATURE = b'<meta name="generator" content="SteadyGAN">'
@@ -95,8 +97,8 @@ def _run_data(run: RunView, label: str, most_grids: int, page: Path) -> dict[str
         "description": str(run.options.get("desc") or ""),
         "done": min(1.0, kimg / total) if total else None,
         "summary": (summary := summarise(run)) and asdict(summary),
-        "best": best_of(run),
-        "commands": commands_of(run, place),
+        "best": _best_of(run),
+        "commands": _commands_of(run, place),
         "facts": facts_of(run),
         "findings": [asdict(finding) for finding in diagnose(run)],
         "warnings": [without_folders(text, run) for text in list(warnings)[-_MOST_WARNINGS:]],
@@ -105,6 +107,39 @@ def _run_data(run: RunView, label: str, most_grids: int, page: Path) -> dict[str
         "held_out": listed(run.held_out),
         "files": [name for stem in ("fakes", "val") for _, name in grids_until(run.files, stem, kimg)],
     }
+
+
+def _best_of(run: RunView) -> dict[str, Any] | None:
+    """What the page leads with."""
+    if run.best is None:
+        return None
+    score = f"{run.best.metric} ({run.best.direction})", f"{run.best.value:.4g}"
+    facts = [("Best snapshot", f"{run.best.kimg:.10g} kimg"), score]
+    return {"facts": facts, "file": run.best.snapshot.name, "grid": run.best_grid and asdict(run.best_grid)}
+
+
+def _commands_of(run: RunView, place: str) -> list[tuple[str, str]]:
+    """What each is for, and the command. `place` leads from the page's folder to the run's."""
+    recipe, _, plugin = str(run.options.get("recipe", "")).partition("+")
+    has_metrics = recipe not in (*WITHOUT_A_SET, "classifier") and takes_results(run.folder)
+
+    def line(command: str, suffix: str, *flags: str) -> str:
+        needed = [f"--plugin={Path(file).name}"] if (file := plugin_file(plugin)) else []
+        return shell_line(["steadygan", command, f"--network={place}{suffix}", *needed, *flags])
+
+    commands = []
+    if run.best:
+        labels = ["--class=0"] if run.number("shape.label_dim") else []
+        commands.append(("To generate from it:", line("generate", BEST, *labels, "--seeds=0-63", "--outdir=out")))
+        if has_metrics and run.best.kimg not in memorisation(run):
+            purpose = "To see the training pictures that are nearest to its own:"
+            commands.append((purpose, line("metrics", BEST, "--metrics=mem1k")))
+    elif has_metrics and recipe:  # NVIDIA's folders name no recipe, and --all does not read them
+        commands.append(("No snapshot has a score yet. To find the best:", line("metrics", "", "--all")))
+        if not memorisation(run):
+            purpose = "To see the training pictures that are nearest to the newest snapshot's:"
+            commands.append((purpose, line("metrics", "", "--metrics=mem1k")))
+    return commands
 
 
 @functools.cache

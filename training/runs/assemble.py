@@ -4,10 +4,11 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 from importlib.util import find_spec
+from time import perf_counter
 
 import torch
 
-from dnnlib.devices import Placement
+from dnnlib.devices import Placement, synchronize
 from dnnlib.distributed.group import ProcessGroup
 from dnnlib.errors import SteadyGANError
 from dnnlib.log import warn
@@ -17,17 +18,21 @@ from dnnlib.ops.modes import fused_kernels
 from dnnlib.settings import Settings
 from dnnlib.switches import tuned
 from training.augment.geometry import warp_case
+from training.data.training_set import TrainingSet
+from training.engine.inputs import sample_inputs
 from training.engine.model import restore
 from training.engine.recipe import Recipe
-from training.engine.rounds import first_line, fitting_round_size
+from training.engine.rounds import Trainables, first_line, fitting_round_size, run_round
 from training.engine.step import Stepper
 from training.inference.load import read_network
 from training.runs.hardware import loader_workers, process_device
-from training.runs.kernel_timing import why_stock_is_faster
 from training.runs.plan import Plan
 from training.runs.transfer import start_values
 
 INTERPRETED_SIZES = {"count": 2, "channels": 1, "height": 2, "width": 4}  # a row takes it a hundredth of a second
+_AMPERE = (8, 0)  # on older cards some fused kernels spill registers, and may lose to stock ops
+_TIMED_SAMPLES, _TIMED_ROUNDS = 8, 4  # the first round compiles and autotunes
+_MARGIN = 1.1  # within this, the fused kernels stay, since they need less memory
 
 
 @contextlib.contextmanager
@@ -176,3 +181,33 @@ def _obstacle_to_fused(recipe: Recipe, placement: Placement, insisted: bool) -> 
     except Exception as error:  # Triton's kinds differ by platform and version
         return first_line(error).rstrip(".")
     return None
+
+
+def why_stock_is_faster(recipe: Recipe, data: TrainingSet, placement: Placement) -> str | None:
+    """Times a round of the first phase both ways. Losses are pure, so this leaves no mark on the run."""
+    if placement.device.type != "cuda" or torch.cuda.get_device_capability(placement.device) >= _AMPERE:
+        return None
+    try:
+        fused, stock = (_round_seconds(recipe, data, placement, on) for on in (True, False))
+    except RuntimeError as error:
+        if not is_out_of_memory(error):
+            raise
+        return None
+    if fused <= _MARGIN * stock:
+        return None
+    return f"on this card a round takes {fused * 1000:.0f} ms with the fused kernels, and {stock * 1000:.0f} ms without"
+
+
+def _round_seconds(recipe: Recipe, data: TrainingSet, placement: Placement, fused: bool) -> float:
+    phase, seconds = recipe.every_phase()[0], []
+    Trainables(recipe.modules).select(phase)
+    scale = torch.ones((), dtype=placement.dtype, device=placement.device)
+    with fused_kernels(fused):
+        inputs = sample_inputs(phase, min(phase.batch, max(phase.group, _TIMED_SAMPLES)), data, placement)
+        for _ in range(_TIMED_ROUNDS):
+            synchronize(placement.device)
+            start = perf_counter()
+            run_round(phase, inputs, scale)
+            synchronize(placement.device)
+            seconds.append(perf_counter() - start)
+    return min(seconds)

@@ -16,8 +16,7 @@ from training.runs import launch
 from training.runs.callbacks import Callbacks
 from training.runs.request import Options, naming_flags
 from training.runs.timed import continuation, rule
-from training.runs.timed.command import Command
-from training.runs.timed.duration import Clock
+from training.runs.timed.command import Clock, Command
 from training.runs.worker import Ending
 
 

@@ -1,14 +1,17 @@
 """A command with `--time`, on its way to plain flags."""
 
 import os
+import re
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.options import converted, declared, from_flags, user_path
+from dnnlib.options import converted, declared, from_flags, shown, user_path
 from dnnlib.settings import Settings
 from training.data.convert.found import Found
 from training.data.convert.options import ConvertOptions, PictureOptions, parse_resolution
@@ -16,10 +19,26 @@ from training.data.geometry import Size
 from training.data.wording import command_line
 from training.runs.plan import DEFAULT_OUTDIR
 from training.runs.request import Options, Request, flag_name, make_request
-from training.runs.timed.duration import Clock
 
 _NEED_TIME = ("resolution", *declared(PictureOptions))
 _NOT_PRINTED = ("dry_run", "profile", "set")
+SHORTEST_SECONDS, LONGEST_DAYS = 10, 365
+_UNITS = {"d(?:ays?)?": 86400, "h(?:ours?|rs?)?": 3600, "m(?:inutes?|ins?)?": 60, "s(?:econds?|ecs?)?": 1}
+_DURATION = re.compile("".join(rf"(?:([0-9]{{0,12}}\.?[0-9]{{1,12}}) ?{unit} ?)?" for unit in _UNITS))
+
+
+@dataclass(frozen=True)
+class Clock:
+    seconds: float
+    started: float  # by time.monotonic, which all processes of a machine share
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self.started
+
+    @property
+    def left(self) -> float:
+        return self.seconds - self.elapsed
 
 
 @dataclass(frozen=True)
@@ -49,7 +68,8 @@ class Command:
                 f"{flag_name(next(iter(timed)))} needs --time. "
                 "Without it, convert the pictures with `steadygan dataset`."
             )
-        clock, size = Clock.of(duration, started), _size(timed.pop("resolution", None))
+        seconds, size = 0 if duration is None else parse_duration(duration), _size(timed.pop("resolution", None))
+        clock = Clock(seconds, time.monotonic() if started is None else started)
         picture_flags = {name: getattr(from_flags(PictureOptions, timed), name) for name in timed}
         labels = picture_flags.get("labels")
         if labels not in (None, "none", "folders"):  # the run may go on from another folder
@@ -100,3 +120,16 @@ def as_text(value: Any) -> str:
 
 def _size(resolution: Any) -> Size | None:
     return None if resolution is None else parse_resolution(converted("--resolution", as_text(resolution), str))
+
+
+def parse_duration(value: object) -> float:
+    """Seconds. A bare number is refused: it could mean minutes or hours as well."""
+    if isinstance(value, timedelta):
+        seconds = value.total_seconds()
+    elif isinstance(value, str) and (match := _DURATION.fullmatch(value.strip().lower())) and match[0]:
+        seconds = sum(float(number or 0) * unit for number, unit in zip(match.groups(), _UNITS.values(), strict=True))
+    else:
+        raise SteadyGANError(f"--time is written like 90s, 15m, 2h, 1h30m, 1.5h or 2d, not {shown(value)}.")
+    if not SHORTEST_SECONDS <= seconds <= LONGEST_DAYS * 86400:
+        raise SteadyGANError(f"--time must be from {SHORTEST_SECONDS}s to {LONGEST_DAYS}d, not {value}.")
+    return seconds

@@ -5,25 +5,32 @@ from pathlib import Path
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.log import silenced
-from dnnlib.settings import Settings, build
+from dnnlib.settings import Settings, as_settings, build, tagged
+from training.data.geometry import Size
 from training.data.listing import user_path
+from training.engine.execution import Execution
 from training.engine.folder import read_options, snapshots_in
 from training.engine.logs import format_duration, show
 from training.engine.policy import Policy
 from training.inference.load import BEST, is_safetensors, locate
 from training.recipes.registry import recipe_class
+from training.runs.idle import idle_settings
 from training.runs.launch import make_plan
 from training.runs.options import SETTING_FLAGS
 from training.runs.outcome import has_ended
 from training.runs.plan import check_timeable
-from training.runs.preset import DERIVED
+from training.runs.preset import DERIVED, load_preset, resolve, stated_config
 from training.runs.request import Request
-from training.runs.timed import growth, record, rule, trial
+from training.runs.timed import record, rule, trial
 from training.runs.timed.command import Command
 from training.runs.timed.length import Length
 from training.runs.timed.pictures import follow
-from training.runs.timed.planner import Planner, grown_size, plan_for_time
+from training.runs.timed.planner import RECOVERY, Planner, grown_size, plan_for_time
 from training.runs.timed.record import SavedRun
+from training.runs.transfer import WIDTHS, can_grow, preset_for
+
+_OF_RESUMING = ("resume", "accept_data", "plugin", "accept_plugin")
+_LENGTH_KEYS = ("training.kimg", "schedule.restart_kimg", "schedule.end_kimg", RECOVERY)
 
 
 def names_timed_run(request: Request) -> bool:
@@ -104,8 +111,8 @@ def _train_on(command: Command, run: SavedRun) -> Command:
     own_size, given = run.model.shape.size, run.settings_of(command)
     size = grown_size(run.model, command.size) if command.size else own_size
     command = follow(command, run, must_be_current=True)
-    if size != own_size or growth.asks_for_width(command, run):
-        return Planner(growth.new_run(command, run, size)).choose()
+    if size != own_size or _asks_for_width(command, run):
+        return Planner(_grown_run(command, run, size)).choose()
 
     with silenced():
         plan = make_plan(command.with_flags(**trial.LEFT_OUT).request)
@@ -117,9 +124,9 @@ def _train_on(command: Command, run: SavedRun) -> Command:
     cost = trial.run_cost(plan, rule.trial_seconds(command.clock.seconds), command.scratch, limit)
     if cost is None:
         raise SteadyGANError("This run does not fit in memory. Lower --batch, or close other programs.")
-    if growth.may_grow(command, run):
+    if _may_grow(command, run):
         held = own_size if command.size or "resolution" in run.asked else None
-        if grown := Planner(growth.new_run(command, run, held)).grow(cost):
+        if grown := Planner(_grown_run(command, run, held)).grow(cost):
             return grown
 
     length = Length(command, plan, cost, run.metrics_for(command), len(plan.data))
@@ -142,3 +149,46 @@ def _restart(run: SavedRun, kimg: float) -> Settings:
     if (settings.get("schedule.end_kimg") or kimg) < kimg:
         changes["schedule.end_kimg"] = DERIVED
     return changes
+
+
+def _asks_for_width(command: Command, run: SavedRun) -> bool:
+    """A value that is no number is refused later, when the run is planned."""
+    widths = {key: str(value).strip() for key, value in run.settings_of(command).items() if key in WIDTHS}
+    is_wider = any(text.isdecimal() and float(text) > run.model.settings[key] for key, text in widths.items())
+    return is_wider and can_grow(run.model.recipe)
+
+
+def _may_grow(command: Command, run: SavedRun) -> bool:
+    """Unasked, only a network grows that `--time` has designed."""
+    is_ours = "seconds" in run.asked and "init_from" not in run.asked
+    return is_ours and not command.has_length and command.found is not None and can_grow(run.model.recipe)
+
+
+def _grown_run(command: Command, run: SavedRun, size: Size | None) -> Command:
+    """The command for a larger or wider run from this one's weights, with its pictures, settings and execution."""
+    if command.found is None:
+        raise SteadyGANError("A run grows from its original pictures. Say where they are with --data.")
+    earlier, metrics = run.state.record, run.metrics_for(command)
+    inherited = {name: value for name, value in earlier.execution.items() if value != getattr(Execution, name)}
+    inherited |= {"metrics": "none" if metrics == () else metrics, "desc": earlier.desc or None}
+    flags = inherited | {"tick": None, "snap": None} | command.plain | dict.fromkeys(_OF_RESUMING)
+    flags["cfg"] = command.plain.get("cfg") or command.plain.get("plugin") or preset_for(run.model, earlier.preset)
+    flags |= {"data": str(command.found.path), "outdir": command.outdir, "init_from": str(run.snapshot)}
+    own, given = _own_settings(run, command.with_flags(**flags).request.cfg or ""), run.settings_of(command)
+    idle = idle_settings(as_settings(stated_config(run.model.recipe, run.model.settings | given)))
+    flags["set"] = {key: value for key, value in own.items() if key not in given | idle} | command.request.overrides
+    summary = [f"Growing:  a new run starts from {run.snapshot}, which stays as it is"]
+    return replace(command, size=size, summary=summary, conversion=None, warnings=()).with_flags(**flags)
+
+
+def _own_settings(run: SavedRun, cfg: str) -> Settings:
+    """What a grown run would not get from its preset or its parent's file, and what `--time` must not choose anew."""
+    settings, preset = run.model.settings, load_preset(cfg)
+    from_file = tagged(recipe_class(run.model.recipe).config_class, "shape")
+    same_run = {key: settings[key] for key in (*from_file, "training.kimg", "training.batch")}
+    usual = resolve(run.model.recipe, preset.settings | same_run, run.model.shape)
+    named = {key for name in run.asked for key in SETTING_FLAGS.get(name, (name,))}
+    if "seconds" not in run.asked:
+        named |= {"training.batch", RECOVERY} if settings[RECOVERY] else {"training.batch"}
+    held = named & {*WIDTHS, "training.batch", RECOVERY}
+    return {key: v for key, v in settings.items() if key in held or (v != usual[key] and key not in _LENGTH_KEYS)}

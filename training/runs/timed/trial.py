@@ -31,7 +31,7 @@ from training.recipes.plugins import with_plugin
 from training.runs.assemble import assembled
 from training.runs.hardware import process_device
 from training.runs.plan import Plan
-from training.runs.timed.duration import Clock
+from training.runs.timed.command import Clock
 from training.runs.timed.rule import Cost
 
 LEFT_OUT = {"compile": False, "trace": None}  # flags; compiling would take minutes
