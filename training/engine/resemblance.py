@@ -47,6 +47,7 @@ class Sample:
             grid = grid.resize((columns * width, rows * height), Image.Resampling.BOX)
             cells = np.asarray(grid).reshape(rows, height, columns, width, -1).swapaxes(1, 2)
             self.levels.append(cells.reshape(rows * columns, height, width, -1))
+        self.medium = self.levels[-2:][0]
 
     @cached_property
     def clipped(self) -> float:
@@ -55,19 +56,12 @@ class Sample:
     @cached_property
     def different(self) -> list[int]:
         """Where each picture is first seen: a small data set repeats in its grid."""
-        first_seen: dict[bytes, int] = {}
-        for position, cell in enumerate(self.levels[-1]):
-            first_seen.setdefault(cell.tobytes(), position)
-        return list(first_seen.values())
+        return sorted(np.unique(self.levels[-1], axis=0, return_index=True)[1].tolist())
 
     @cached_property
     def projections(self) -> np.ndarray:
         """[level, direction, quantile]"""
         return np.stack([_projected_patches(level) for level in self.levels])
-
-    @property
-    def medium(self) -> np.ndarray:
-        return self.levels[-2:][0]
 
     @cached_property
     def with_mirror_images(self) -> np.ndarray:

@@ -1,13 +1,13 @@
 """Stopping in mid-work: giving up what is slow, and taking back a step so that snapshots hold whole steps only."""
 
-import contextlib
 import copy
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_pre_hook
+from torch.utils.hooks import RemovableHandle
 
 from dnnlib.distributed.signals import StopFlag, StoppedError
 from dnnlib.memory import free_bytes
@@ -30,11 +30,9 @@ class GracePeriod:
             if time.monotonic() >= self._deadline:
                 raise StoppedError("the run is being stopped")
 
-    @contextlib.contextmanager
-    def in_networks(self) -> Iterator[None]:
-        """Check before every layer of every network: one call of a diffusion sampler can take minutes."""
-        with register_module_forward_pre_hook(lambda _module, _inputs: self.check()):
-            yield
+    def in_networks(self) -> RemovableHandle:
+        """In a `with`, checks before every layer of every network: one call of a diffusion sampler can take minutes."""
+        return register_module_forward_pre_hook(lambda _module, _inputs: self.check())
 
 
 class _Copy:

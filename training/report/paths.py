@@ -2,9 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from training.report.reader import RunView
 
@@ -22,23 +23,15 @@ def relative(folder: Path, start: Path) -> str:
 
 def without_folders(value: Any, run: RunView) -> Any:
     """Text, or JSON that holds text, with only the last part of each absolute path."""
-    if isinstance(value, dict):
-        return {key: without_folders(each, run) for key, each in value.items()}
-    if isinstance(value, list):
-        return [without_folders(each, run) for each in value]
-    if not isinstance(value, str) or not re.search(r"[/\\]", value):
-        return value
+    return tree_map_only(str, lambda text: _shortened(text, run), value)
+
+
+def _shortened(text: str, run: RunView) -> str:
+    if not re.search(r"[/\\]", text):
+        return text
     # A pattern cannot tell where a path with spaces ends, so those that the run names go first.
-    known = [str(run.folder), *(text for text in _texts(run.options) if re.match(_ROOT, text))]
+    known = [str(run.folder), *(v for v in tree_leaves(run.options) if isinstance(v, str) and re.match(_ROOT, v))]
     parents = {path[: found.end()] for path in known for found in re.finditer(r"(?<=.)[/\\](?=.)", path)}
     for parent in sorted(parents, key=len, reverse=True):
-        value = re.sub(rf"{_START}{re.escape(parent)}", "/", value)
-    return _FOLDERS.sub("", value)
-
-
-def _texts(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _texts(each)
+        text = re.sub(rf"{_START}{re.escape(parent)}", "/", text)
+    return _FOLDERS.sub("", text)
