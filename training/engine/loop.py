@@ -41,6 +41,9 @@ Notify = Callable[[str, Any], bool]  # gives an event and its value to the callb
 class Observer:
     """Watches a run and changes nothing in it. It may take as long as it likes."""
 
+    # Read on the main process, at the start and after each tick. With one, the run is saved and ends.
+    reason_to_stop: str | None = None
+
     def on_start(self, run: "Run") -> None:
         """On every process, before the first step of each start."""
 
@@ -55,10 +58,6 @@ class Observer:
 
     def on_end(self, run: "Run") -> None:
         """On the main process, once the last logs, grid and snapshot are written, however the run ends."""
-
-    def reason_to_stop(self) -> str | None:
-        """Asked on the main process, at the start and after each tick. With one, the run is saved and ends."""
-        return None
 
 
 @dataclass(frozen=True)
@@ -128,7 +127,7 @@ class Loop:
 
     @property
     def reason_to_stop(self) -> str | None:
-        return next(filter(None, (observer.reason_to_stop() for observer in self.run.observers)), None)
+        return next(filter(None, (observer.reason_to_stop for observer in self.run.observers)), None)
 
     def _agree_to_stop(self) -> bool:
         return bool(self.group.largest([int(self._is_asked_to_stop or bool(self.reason_to_stop))])[0])

@@ -42,9 +42,6 @@ class _Generated(PictureSet):
     def __len__(self) -> int:
         return len(self._pixels)
 
-    def file_name(self, index: int) -> str:
-        return str(index)
-
     def read(self, index: int) -> np.ndarray:
         return self._pixels[index]
 

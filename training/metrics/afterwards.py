@@ -39,7 +39,7 @@ from training.inference.outputs import check_outputs, is_marked
 from training.metrics.distances import picture_name
 from training.metrics.evaluator import Evaluator, MetricResult
 from training.metrics.features import MetricError, MetricGroup
-from training.metrics.names import DEFAULT_RANKING, Metric, check_applicable, first_ranking, parse_metrics
+from training.metrics.names import DEFAULT_RANKING, Metric, check_applicable, first_ranking, parse_metrics, with_ranking
 from training.metrics.options import MetricOptions
 from training.metrics.records import append_record, make_record, read_records, save_picture
 from training.recipes.plugins import with_plugin
@@ -54,7 +54,7 @@ def measure_network(network: str, options: MetricOptions) -> None:
     if whole and not whole.is_dir():
         raise SteadyGANError(f"--all scores a run's folder, and {whole} is none.")
     if names is None:
-        names = _own_metrics(whole) if whole else ("fid50k_full",)
+        names = with_ranking(read_options(whole).get("metrics") or ()) if whole else ("fid50k_full",)
     metrics = parse_metrics(name for name in names if name.lower() not in ("", "none"))
     device = choose_device(options.device)
     present = {"cuda": torch.cuda.device_count(), "mps": 1}.get(device, gpus)
@@ -84,12 +84,6 @@ def measure_network(network: str, options: MetricOptions) -> None:
     )
     del snapshot  # each process reads its own
     run_processes(gpus, work)
-
-
-def _own_metrics(folder: Path) -> tuple[str, ...]:
-    """Those that the run was trained with, and one that ranks if they do not."""
-    names = tuple(read_options(folder).get("metrics") or ())
-    return names if first_ranking(parse_metrics(names)) else (*names, DEFAULT_RANKING)
 
 
 def _own_run(path: Path, snapshot: Snapshot) -> Path | None:

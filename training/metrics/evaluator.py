@@ -86,7 +86,7 @@ class Evaluator:
             result: MetricResult | MetricError
             try:
                 with self.group.attempt(), _on_device(network, self.group.device):
-                    result = self._measure(metric, network, model, generated)
+                    result = self._measure(metric, model, generated)
                 result.values = {metric.label + suffix: value for suffix, value in result.values.items()}
                 result.details, result.seconds = self.conditions(metric) | result.details, time.monotonic() - start
             except MetricError as error:
@@ -95,16 +95,10 @@ class Evaluator:
                 torch.cuda.empty_cache()
             yield metric, result
 
-    def _measure(
-        self,
-        metric: Metric,
-        network: FeatureNetwork | None,
-        model: SavedModel,
-        generated: dict[tuple[str, int], Tensor],
-    ) -> MetricResult:
+    def _measure(self, metric: Metric, model: SavedModel, generated: dict[tuple[str, int], Tensor]) -> MetricResult:
         """The values are named by their suffixes."""
         # A copy in fp32: the live weights are out of reach, and the result is that of the saved snapshot.
-        group, reals = self.group, self._reals.get(metric)
+        group, network, reals = self.group, self._networks.get(metric.network_key), self._reals.get(metric)
         G = sampler_of(model, group.device)
         fakes = (StyleFakes if isinstance(G, StyleSampler) else Fakes)(G, None if metric.kind == "cas" else self.data)
 

@@ -108,6 +108,11 @@ def first_ranking(metrics: Iterable[Metric]) -> Metric | None:
     return next((metric for metric in metrics if sign_of(metric.label)), None)
 
 
+def with_ranking(names: Sequence[str]) -> tuple[str, ...]:
+    """These metrics, and one that ranks if they do not."""
+    return tuple(names) if first_ranking(parse_metrics(names)) else (*names, DEFAULT_RANKING)
+
+
 def check_applicable(metrics: Sequence[Metric], model: SavedModel) -> None:
     """The weights may be untrained."""
     if not metrics:

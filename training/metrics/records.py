@@ -107,7 +107,6 @@ class MetricObserver(Observer):
         check_applicable(metrics, model)
         self._evaluator = Evaluator(metrics, stepper.data, MetricGroup(stepper.group, stepper.placement.device))
         self._from_scratch, self._resumed = from_scratch, resumed
-        self._reason_to_stop: str | None = None
 
     def on_start(self, run: Run) -> None:
         """Makes up the scores that a stop or a kill cut short, which `RUN:best`, --keep and --patience go by."""
@@ -125,9 +124,6 @@ class MetricObserver(Observer):
     def on_snapshot(self, run: Run, snapshot: Path) -> None:
         self._measure(run, snapshot, self._evaluator.metrics)
 
-    def reason_to_stop(self) -> str | None:
-        return self._reason_to_stop
-
     def _measure(self, run: Run, snapshot: Path, metrics: Sequence[Metric]) -> None:
         if self._from_scratch and run.ticks.next == 1 and run.stepper.progress.images < run.total_images:
             return  # tick 0: one step away from random weights
@@ -144,7 +140,7 @@ class MetricObserver(Observer):
         if group.is_main:
             with warning_instead(_OUT_OF_REACH):
                 images, fingerprint = run.stepper.progress.images, run.record.data.fingerprint
-                self._reason_to_stop = out_of_patience(run.folder, run.execution, images, fingerprint)
+                self.reason_to_stop = out_of_patience(run.folder, run.execution, images, fingerprint)
 
 
 def _publish(run: Run, metric: Metric, result: MetricResult, snapshot: Path) -> None:

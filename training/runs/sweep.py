@@ -28,7 +28,7 @@ from training.engine.logs import show
 from training.engine.model import SavedModel
 from training.metrics.evaluator import Evaluator
 from training.metrics.features import MetricGroup
-from training.metrics.names import DEFAULT_RANKING, check_applicable, first_ranking, parse_metrics
+from training.metrics.names import check_applicable, first_ranking, parse_metrics, with_ranking
 from training.metrics.records import read_scores
 from training.report.diagnosis import Finding
 from training.report.page import COMPARISON_FILE, read_run, write_report
@@ -199,9 +199,7 @@ def _common_options(name: str, given: Options) -> Options:
     """Plain flags, with a metric that ranks. --time is resolved once, so that all values get the same length."""
     if "time" in given:
         given = _as_text(planned_flags(given))
-    names = list(make_request({"metrics": given.get("metrics")}).execution.get("metrics", ()))
-    if not first_ranking(parse_metrics(names)):
-        names.append(DEFAULT_RANKING)
+    names = list(with_ranking(make_request({"metrics": given.get("metrics")}).execution.get("metrics", ())))
     has_subset = "subset" in given or "data.subset" in map(_key_of, given["set"])
     if name.rpartition(".")[2] in ("mirror", "subset", *["seed"] * has_subset):  # these choose the reals of a score
         names = [re.sub(r"(?i)^\s*((?:fid|kid|fd|kd|pr)[0-9k]+)(?=:|\s*$)", r"\1_full", each) for each in names]
