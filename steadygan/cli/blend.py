@@ -12,8 +12,8 @@ def command(network: str, options: BlendOptions) -> None:
     from training.inference.blend.weights import blend_files
 
     parts = blend_files(network, options)
-    width = max(len(part.name) for part in parts)
+    width = max(map(len, parts))
     click.echo(f"{'':{width}}  --network  --other")
-    for name, share in parts:
+    for name, share in parts.items():
         click.echo(f"{name:{width}}  {1 - share:9.0%}  {share:7.0%}")
     click.echo(f"Wrote {options.output}")

@@ -21,11 +21,11 @@ from tests.inference.networks import (
 )
 from tests.support import REFERENCE
 from training.data.shape import DataShape
-from training.inference.edit.pose import Keyframe, Pose
+from training.inference.edit.pose import Pose
 from training.inference.labels import class_label
 from training.inference.load import load_sampler
 from training.inference.sampling import seed_styles, to_pixels
-from training.inference.video import orbits, walk
+from training.inference.video import curves, walk
 from training.inference.video.curves import Pace
 from training.inference.video.keyframes import through_keyframes
 from training.networks.interfaces import LatentSampler, SamplingOptions, StyleSampler
@@ -113,7 +113,7 @@ def test_a_loop_starts_at_its_seeds_leaves_them_and_closes(G, motion):
 @pytest.mark.parametrize("diameter", [0.1, 1, 2])
 def test_a_circle_has_its_diameter_an_even_speed_and_the_latents_length(diameter):
     z = np.random.default_rng(0).normal(size=16)
-    points = np.stack(list(map(orbits.circle(z, 0, diameter), np.arange(40) / 40))) / np.linalg.norm(z)
+    points = np.stack(list(map(curves.circle(z, 0, diameter), np.arange(40) / 40))) / np.linalg.norm(z)
     assert np.allclose(np.linalg.norm(points, axis=1), 1)
     assert np.allclose(np.linalg.norm(points[:20] - points[20:], axis=1), diameter)
     assert np.allclose(steps_of(points), diameter * np.sin(np.pi / 40))
@@ -122,7 +122,7 @@ def test_a_circle_has_its_diameter_an_even_speed_and_the_latents_length(diameter
 @pytest.mark.parametrize("diameter", [0.5, 3, 20])
 def test_a_noise_loop_is_as_long_as_its_circle_and_has_no_jump(diameter):
     z = np.random.default_rng(0).normal(size=512)
-    points = np.stack(list(map(orbits.noise_loop(z, 0, diameter), np.arange(500) / 500))) / np.linalg.norm(z)
+    points = np.stack(list(map(curves.noise_loop(z, 0, diameter), np.arange(500) / 500))) / np.linalg.norm(z)
     steps = steps_of(points)
     assert np.allclose(np.linalg.norm(points, axis=1), 1) and steps.max() < 1.3 * steps.min()
     assert steps.sum() == pytest.approx(np.pi * diameter, rel=0.1)
@@ -166,7 +166,7 @@ def test_a_keyframes_frame_is_its_picture(G, easing):
     moved = {"rotate": 20.0, "translate": (0.1, 0.0)} if "rotate" in G.accepts else {}
     stops = [(1, 0, {}), (2, 1, {"trunc": 0.5}), (3, 2, moved)]
     poses = [pose(G, seed, label, **options) for seed, label, options in stops]
-    film = through_keyframes(G, list(map(Keyframe, poses, [30, 7, 40])), easing)
+    film = through_keyframes(G, poses, [30, 7, 40], easing)
     expected = np.stack([picture(G, seed, label, **options) for seed, label, options in stops])
     assert len(film) == 77 and levels_apart(frames_at(film, [37, 0, 30]), expected[[2, 0, 1]]) <= 1
     arrival, _ = steps_of(frames_at(film, [76, 0]))
@@ -175,7 +175,7 @@ def test_a_keyframes_frame_is_its_picture(G, easing):
 
 def test_options_and_noise_move_between_keyframes(loaded):
     def halfway(G, first, second):
-        return frames_at(through_keyframes(G, [Keyframe(first, 2), Keyframe(second, 2)], "linear"), [1])[0]
+        return frames_at(through_keyframes(G, [first, second], [2, 2], "linear"), [1])[0]
 
     G = loaded["stylegan3-pickle"]
     frame = halfway(G, pose(G, 1), pose(G, 1, rotate=40.0, translate=(0.2, -0.4)))
@@ -189,8 +189,8 @@ def test_options_and_noise_move_between_keyframes(loaded):
 
 def test_easings_differ_in_their_speed(loaded):
     G = loaded["snapshot"]
-    keyframes = [Keyframe(pose(G, seed), frames) for seed, frames in enumerate([100, 400, 200])]
-    spline, *straight = (through_keyframes(G, keyframes, easing) for easing in EASINGS)
+    poses = [pose(G, seed) for seed in range(3)]
+    spline, *straight = (through_keyframes(G, poses, [100, 400, 200], easing) for easing in EASINGS)
     linear, smooth = (steps_of(points_of(film)) for film in straight)
     assert np.allclose(linear[:100], linear[0], rtol=1e-3)
     assert max(smooth[[0, 99, 100, 499, 500, 699]]) < 0.03 * smooth[50]
@@ -250,7 +250,7 @@ def test_the_studios_file_sets_easing_rate_and_frames_unless_flags_do(networks, 
         ([], [3, 5], "linear", 10),
         (["--easing=smooth", "--fps=24", "--w-frames=4"], [4, 4], "smooth", 24),
     ]:
-        film = through_keyframes(G, list(map(Keyframe, [pose(G, 1), pose(G, 2)], frames)), easing)
+        film = through_keyframes(G, [pose(G, 1), pose(G, 2)], frames, easing)
         result, rate = written(networks["named"], f"--keyframes={tmp_path / 'x.json'}", *flags)
         assert rate == fps and np.array_equal(result, [*film])
 

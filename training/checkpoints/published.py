@@ -104,9 +104,8 @@ def fetch(source: str | Path) -> Path:
 def publication_of(path: Path, source: str | Path = "") -> Source | None:
     """Who published the file that `source` led to. None for a file of the user's. It need not exist any more."""
     name = re.sub(r"^[0-9a-f]{16}-", "", path.name)  # as it was called before it was downloaded
-    named = [network for network in published_networks() if network.address.endswith(f"/{name.lower()}")]
-    for network in named:
-        if network.licence == NVIDIA_LICENCE:
+    for network in published_networks():
+        if network.licence == NVIDIA_LICENCE and network.address.endswith(f"/{name.lower()}"):
             return Source(f"NVIDIA's {network.name}", NVIDIA_LICENCE, _licence_text(network.address) or "")
     if cache_path(_ADA + name).name == path.name:
         return Source(f"NVIDIA's {name}", NVIDIA_LICENCE, _LICENCE_TEXTS[_ADA])

@@ -40,7 +40,9 @@ def rosinality_bytes(model: SavedModel, G: StyleSampler, with_discriminator: boo
     if not isinstance(config_of(G), GeneratorConfig) or not isinstance(G, Generator):
         raise _cannot_hold(f"this is a {model.recipe} network, and they have StyleGAN2's generator only")
     _check_generator(G.config, G.shape)
-    count, depth = doublings(G.shape.width, G.shape.height), _padded_depth(G.config.map_depth)
+    count, depth = doublings(G.shape.width, G.shape.height), G.config.map_depth
+    if depth % 2 == 0:  # layers can be added in pairs
+        depth = max(depth, SCRIPTS_MAP_DEPTH)
     multiplier = _multiplier(G.config, G.shape, "G", (2, 1))
     entries = list(rosinality.generator_entries(count, depth))
     average = _their_names(_with_their_mapping(G.state_dict(), G.config, depth), entries)
@@ -97,10 +99,6 @@ def _multiplier(
     cbases = " or ".join(str(multiplier * rosinality.CBASE) for multiplier in among)
     reason = f"its {name} has cbase {config.cbase} and cmax {config.cmax}"
     raise _cannot_hold(reason, f"They need the widths of --cbase={cbases} with --cmax={rosinality.CMAX}.")
-
-
-def _padded_depth(depth: int) -> int:
-    return SCRIPTS_MAP_DEPTH if depth < SCRIPTS_MAP_DEPTH and depth % 2 == 0 else depth
 
 
 def _with_their_mapping(tensors: Tensors, config: GeneratorConfig, depth: int) -> Tensors:

@@ -3,8 +3,6 @@
 import dataclasses
 from pathlib import Path
 
-import torch
-
 from dnnlib.log import warn
 from dnnlib.marks import Container, marked_write
 from training.checkpoints.lineage import without_paths
@@ -21,8 +19,6 @@ from training.inference.outputs import check_export_name, check_outputs, made_fr
 from training.inference.piece.page import piece_bytes
 from training.inference.sampling import required
 from training.networks.interfaces import LatentSampler, StyleSampler, Translator
-
-_CPU = torch.device("cpu")
 
 
 def export(source: str | Path, options: ExportOptions) -> list[Path]:
@@ -51,7 +47,7 @@ def export_snapshot(snapshot: Snapshot, options: ExportOptions, path: Path | Non
 
 
 def _encoded(model: SavedModel, options: ExportOptions) -> tuple[Container, bytes]:
-    file_format, network = options.chosen_format, trained_of(model, _CPU)
+    file_format, network = options.chosen_format, trained_of(model)
     user = f"The format {file_format}"
     if file_format == "piece":
         return "html", piece_bytes(required(LatentSampler, network, "A piece"), model.sources, options)
@@ -67,5 +63,5 @@ def _encoded(model: SavedModel, options: ExportOptions) -> tuple[Container, byte
 
 def _generator_alone(model: SavedModel) -> SavedModel:
     alone = dataclasses.replace(model, settings=without_paths(model.settings), tensors=generator_tensors(model))
-    trained_of(alone, _CPU)  # a file that would not load is never written
+    trained_of(alone)  # a file that would not load is never written
     return alone

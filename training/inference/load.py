@@ -104,7 +104,7 @@ def weights_digest(model: SavedModel) -> str:
     return digest(*(tensor.contiguous().numpy().tobytes() for _, tensor in tensors))
 
 
-def trained_of(model: SavedModel, device: torch.device) -> nn.Module:
+def trained_of(model: SavedModel, device: torch.device | str = "cpu") -> nn.Module:
     """Whatever the recipe has trained, frozen and in fp32. Raises SteadyGANError if that makes no pictures."""
     recipe = loader_of(model)
     try:

@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from dnnlib.accumulation import groups_of
 from dnnlib.errors import SteadyGANError
 from dnnlib.randomness import generator
 from training.inference.options import LARGEST_SEED
@@ -34,8 +33,8 @@ class Realism:
     def scores(self, seeds: Sequence[int]) -> Tensor:
         """[N], on the CPU; higher is better. A seed's score does not depend on the others."""
         scores = []
-        for rows in groups_of(range(len(seeds)), REFERENCES):
-            distances = torch.cdist(self._features(seeds[rows.start : rows.stop]), self.references)
+        for start in range(0, len(seeds), REFERENCES):
+            distances = torch.cdist(self._features(seeds[start : start + REFERENCES]), self.references)
             scores.append(-distances.topk(NEIGHBOURS, largest=False).values.mean(1))
         return torch.cat(scores).nan_to_num(-torch.inf)
 
@@ -64,11 +63,9 @@ def best_seeds(
         raise SteadyGANError(f"With --best-of={best_of}, a seed must be from 0 to {largest:,}, not {max(seeds)}.")
     realism = Realism(G, load_perceptual(features, G.device).pooled, label, options)
     kept = []
-    with tqdm(desc="Choosing", total=len(seeds) * best_of, unit="seed", disable=None, leave=False) as bar:
-        for rows in groups_of(range(len(seeds)), max(REFERENCES // best_of, 1)):
-            firsts = [seeds[row] * best_of for row in rows]
-            scores = realism.scores([first + offset for first in firsts for offset in range(best_of)])
-            offsets = scores.view(-1, best_of).argmax(1).tolist()
-            kept += [first + offset for first, offset in zip(firsts, offsets, strict=True)]
+    with tqdm(desc="Choosing", total=count, unit="seed", disable=None, leave=False) as bar:
+        for firsts in (torch.tensor(seeds) * best_of).split(max(REFERENCES // best_of, 1)):
+            scores = realism.scores((firsts[:, None] + torch.arange(best_of)).flatten().tolist())
+            kept += (firsts + scores.view(-1, best_of).argmax(1)).tolist()
             bar.update(len(scores))
     return kept

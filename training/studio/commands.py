@@ -1,7 +1,6 @@
 """The command that makes one of the studio's pictures or films again."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from dnnlib.shell import shell_line
 from training.inference.edit.spec import PictureSpec, list_text
@@ -32,14 +31,10 @@ def picture_command(networks: Networks, snapshot: str | None, space: Workspace, 
         flags.append(f"--size={spec.size[0]}x{spec.size[1]}")
     if spec.fit:
         flags.append(f"--fit={spec.fit}")
-    return _command("generate", networks, snapshot, [*flags, "--outdir=out"])
+    return command_for("generate", networks, snapshot, *flags, "--outdir=out")
 
 
-def film_command(networks: Networks, snapshot: str | None, keyframes: Path, film: str) -> str:
-    return _command("video", networks, snapshot, [f"--keyframes={keyframes}", f"--output=out/{film}"])
-
-
-def _command(name: str, networks: Networks, snapshot: str | None, flags: list[str]) -> str:
+def command_for(name: str, networks: Networks, snapshot: str | None, *flags: str) -> str:
     plugin = [f"--plugin={networks.plugin}"] if networks.plugin else []
     return shell_line(["steadygan", name, f"--network={networks.source_at(snapshot)}", *plugin, *flags])
 

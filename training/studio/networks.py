@@ -63,6 +63,7 @@ class Networks:
         self._run = self._path.parent.absolute() if self.may_be_pruned and (found.is_dir() or self.is_best) else None
         is_local = os.path.lexists(os.path.expanduser(source))  # noqa: PTH111 (pathlib fails on an unknown ~user)
         self.source = str(self._run or (found.absolute() if is_local else source))  # the same from any folder
+        self.name = Path(self.source).name
         # Reading the run passed over these already.
         later = [each for each in self._paths() if not self.is_best and _kimg(each.name) > _kimg(self._path.name)]
         self._damaged = {_version(each) for each in later}
@@ -70,10 +71,6 @@ class Networks:
         self._folder, self._lock = Path(), threading.Lock()
         self._loaded: WeakValueDictionary[str, Loaded] = WeakValueDictionary()  # for as long as a job holds one, too
         self._recent: deque[Loaded] = deque(maxlen=_IN_MEMORY)
-
-    @property
-    def name(self) -> str:
-        return Path(self.source).name
 
     @functools.cached_property
     def classes(self) -> list[str]:

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import itertools
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -32,9 +33,8 @@ from training.inference.video.keyframes import keyframes_of, through_keyframes
 from training.networks.interfaces import StyleSampler
 from training.networks.pretrained.perceptual import load_perceptual
 from training.studio import trash
-from training.studio.commands import film_command, picture_command
+from training.studio.commands import command_for, picture_command
 from training.studio.jobs import Job
-from training.studio.live.frames import image_of_moment
 from training.studio.live.performance import Moment
 from training.studio.live.recording import read_moments, sound_of
 from training.studio.messages import AskDirections, AskFilm, AskFrame, AskProjection, AskRecordedFilm, Sync
@@ -84,7 +84,7 @@ class Studio:
         return _for_screen(draw_poses(film.G, [film.pose(asked.frame % len(film), 0)]), film.canvas)
 
     def live_frame(self, moment: Moment) -> np.ndarray:
-        return _for_screen(image_of_moment(moment, self.networks, self.space), moment.parts[0].picture.size)
+        return _for_screen(self._image_at(moment), moment.parts[0].picture.size)
 
     def add_directions(self, asked: AskDirections) -> None:
         G = required(StyleSampler, self.networks.at(asked.snapshot), "A direction")
@@ -139,8 +139,8 @@ class Studio:
             files = tuple(dict.fromkeys(space.file_of[edit.direction] for edit in edits))
             source = self.networks.source_at(snapshot)
             write_work(keyframes, Work(network=source, timeline=asked.timeline, directions=files))
-            made = RenderedFilm(name, film_command(self.networks, snapshot, keyframes, name), snapshot)
-            space.change(lambda work: {"films": (*work.films, made)})
+            command = command_for("video", self.networks, snapshot, f"--keyframes={keyframes}", f"--output=out/{name}")
+            space.change(lambda work: {"films": (*work.films, RenderedFilm(name, command, snapshot))})
             return name
 
         self._start("film", len(film), work, asked.snapshot)
@@ -161,7 +161,7 @@ class Studio:
         def work(job: Job) -> str:
             name = f"{space.unused('film')}.{asked.suffix}"
             moments = (moment.on_canvas(asked.size, asked.fit) for moment in job.counted(read_moments(path)))
-            frames = (next(to_canvas(image_of_moment(each, self.networks, space), asked.size)) for each in moments)
+            frames = (next(to_canvas(self._image_at(each), asked.size)) for each in moments)
             write_video(space.folder / name, frames, count, recording.fps, sound)
             space.change(lambda work: {"films": (*work.films, RenderedFilm(name, ""))})
             return name
@@ -203,7 +203,24 @@ class Studio:
     def _film(self, snapshot: str | None, spec: TimelineSpec) -> Film:
         self.check_known(*(keyframe.picture for keyframe in spec.keyframes))
         G = latent_sampler(self.networks.at(snapshot))
-        return through_keyframes(G, keyframes_of(G, spec, self.space.directions, self.space.folder), spec.easing)
+        return through_keyframes(G, *keyframes_of(G, spec, self.space.directions, self.space.folder), spec.easing)
+
+    def _image_at(self, moment: Moment) -> torch.Tensor:
+        """[1, C, H, W]. Pictures blend as keyframes do. Two generators have nothing in between, so they dissolve."""
+        weights: dict[str, float] = defaultdict(float)
+        for part in moment.parts:
+            weights[part.snapshot] += part.weight
+        images = [weight * self._blend(moment, name) for name, weight in weights.items()]
+        return torch.stack(images).sum(0) / sum(weights.values())
+
+    def _blend(self, moment: Moment, snapshot: str) -> torch.Tensor:
+        G = latent_sampler(self.networks.at(snapshot))
+        pose, *others = (pose_of(G, part.picture, self.space.directions, self.space.folder) for part in moment.parts)
+        total = moment.parts[0].weight
+        for other, part in zip(others, moment.parts[1:], strict=True):
+            total += part.weight
+            pose = through_keyframes(G, [pose, other], [1, 1], "linear").pose(part.weight / total, 0)
+        return draw_poses(G, [pose])
 
     def check_known(self, *specs: PictureSpec) -> None:
         """A page names only files that the studio made."""

@@ -20,7 +20,7 @@ from training.inference.edit.spec import PictureSpec
 from training.inference.edit.work import WORK_FILE, KeptGenerator, Origin, Work, read_work, write_work
 from training.inference.export import export_snapshot
 from training.inference.export_options import ExportOptions
-from training.networks.interfaces import Sampler, StyleSampler
+from training.networks.interfaces import StyleSampler
 from training.studio.jobs import explain
 from training.studio.networks import MissingSnapshotError, Networks
 
@@ -42,7 +42,12 @@ class Workspace:
         is_new, first_class = not (folder / WORK_FILE).exists(), next(iter(networks.classes), None)
         work = Work(picture=PictureSpec(label=first_class)) if is_new else read_work(folder / WORK_FILE)
         self.current = 0, work  # a revision and its work, read together
-        faults = [fault for name in work.directions if (fault := self._load_directions(name, G))]
+        faults = []
+        for file in work.directions:
+            try:
+                self._offer(file, read_directions([file_within(folder, file)], G))
+            except (SteadyGANError, OSError) as error:
+                faults.append(explain(error))
         networks.offer(folder, work.generators)
         if work.network not in ("", networks.source):  # perhaps only moved, or tuned
             made_with = f"The work in {folder} was made with {work.network}"
@@ -129,14 +134,6 @@ class Workspace:
                         export_snapshot(Snapshot(loaded.model, None), ExportOptions(output=self.folder / file))
                     kept[snapshot] = KeptGenerator(snapshot, file, loaded.checksum)
         return replace(work, generators=tuple(kept.values()))
-
-    def _load_directions(self, file: str, G: Sampler) -> str | None:
-        """Says what kept them out, if anything did."""
-        try:
-            self._offer(file, read_directions([file_within(self.folder, file)], G))
-        except (SteadyGANError, OSError) as error:
-            return explain(error)
-        return None
 
     def _offer(self, file: str, directions: Directions) -> None:
         self._check_new(directions)

@@ -39,10 +39,9 @@ def errors_about(path: Path) -> Iterator[None]:
 
 
 def explain_contents(contents: Any, file_kind: str = "pickle") -> SteadyGANError:
-    match contents:
-        case dict() if contents:
-            keys = [show(key) for key, _ in zip(contents, range(6), strict=False)]
-            kind = f"an unknown {file_kind}: a dict with {', '.join(keys)}{', ...' * (len(contents) > len(keys))}"
-        case _:
-            kind = f"an unknown {file_kind} that holds {show(contents)}"
+    if isinstance(contents, dict) and contents:
+        keys = [show(key) for key, _ in zip(contents, range(6), strict=False)]
+        kind = f"an unknown {file_kind}: a dict with {', '.join(keys)}{', ...' * (len(contents) > len(keys))}"
+    else:
+        kind = f"an unknown {file_kind} that holds {show(contents)}"
     return SteadyGANError(f"This is {kind}. {_WANTED}")

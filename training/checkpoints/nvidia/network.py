@@ -137,10 +137,10 @@ def renamed(arrays: Arrays, owner: str, entries: Iterable[Entry]) -> Arrays:
             raise Unsupported(f"{owner} has {show(name)}, which ours does not")
         if any(array.shape[axis : axis + 1] != (1,) for axis in entry.units):
             raise Unsupported(f"{owner}.{name} has shape {list(array.shape)}")
-        if entry.ours is None:
-            _check_filter(array, f"{owner}.{name}", entry.gain)
-        else:
+        if entry.ours is not None:
             ours[entry.ours] = array.squeeze(entry.units)
+        elif not np.array_equal(array, FILTER * entry.gain):
+            raise Unsupported(f"{owner}.{name} is not the filter {list(FILTER_TAPS)}")
     return ours
 
 
@@ -151,11 +151,6 @@ def shape_of(arrays: Arrays, owner: str, name: str, axes: int) -> tuple[int, ...
     if len(shape) != axes or 0 in shape:
         raise Unsupported(f"{owner}.{name} has shape {list(shape)}")
     return shape
-
-
-def _check_filter(array: np.ndarray, name: str, gain: float = 1.0) -> None:
-    if not np.array_equal(array, FILTER * gain):
-        raise Unsupported(f"{name} is not the filter {list(FILTER_TAPS)}")
 
 
 def without_filters(arrays: Arrays, owner: str) -> Arrays:

@@ -28,7 +28,7 @@ class Parent:
 
     @classmethod
     def of(cls, model: SavedModel) -> "Parent":
-        network = trained_of(model, torch.device("cpu"))
+        network = trained_of(model)
         own = generator_tensors(model)
         if not isinstance(network, StyleSampler):
             return cls(model, own, False, [])

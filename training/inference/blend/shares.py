@@ -43,11 +43,6 @@ class Mix:
         if self.soft and self.ratio:
             raise SteadyGANError("--soft is for --split and --split-layer. With --ratio, give one for each layer.")
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether all weights are mixed alike, so that the network needs no layers."""
-        return len(self.ratio) == 1 and self.mapping is None
-
     def of_layers(self, resolutions: Sequence[int]) -> list[float]:
         """The second network's share of each layer."""
         count = len(resolutions)

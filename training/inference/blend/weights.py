@@ -2,7 +2,6 @@
 
 import dataclasses
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,12 +20,7 @@ from training.inference.outputs import check_export_name, check_outputs, made_fr
 LEAST_KINSHIP = 0.15
 
 
-class Part(NamedTuple):
-    name: str
-    share: float  # the second network's
-
-
-def blend_files(first: str | Path, options: BlendOptions) -> list[Part]:
+def blend_files(first: str | Path, options: BlendOptions) -> dict[str, float]:
     """Writes the blend as an exported generator, and says what it is made of."""
     output = options.output
     if output.suffix.lower() != ".safetensors":
@@ -40,39 +34,40 @@ def blend_files(first: str | Path, options: BlendOptions) -> list[Part]:
     return parts
 
 
-def blend(first_model: SavedModel, second_model: SavedModel, mix: Mix) -> tuple[SavedModel, list[Part]]:
-    """A generator that shares no memory with its parents, and what it is made of."""
+def blend(first_model: SavedModel, second_model: SavedModel, mix: Mix) -> tuple[SavedModel, dict[str, float]]:
+    """A generator that shares no memory with its parents, and the second network's share of each part."""
     first, second = Parent.of(first_model), Parent.of(second_model)
     check_alike(first, second)
     parts = _parts(first, mix)
-    if first.model.shape.label_dim != second.model.shape.label_dim and parts[0].share not in (0, 1):
+    of_mapping, *of_layers = parts.values()
+    if first.model.shape.label_dim != second.model.shape.label_dim and of_mapping not in (0, 1):
         raise SteadyGANError(
             "These networks have different labels, so their mapping networks cannot be mixed. "
             "Give --mapping=0 for that of the first, or --mapping=1 for that of the second."
         )
-    if len({part.share for part in parts}) > 1 or 0 < parts[0].share < 1:
+    if len(set(parts.values())) > 1 or 0 < of_mapping < 1:
         _warn_if_unrelated(first, second)
     # Labels belong to the mapping, so its main parent also gives the recipe and the settings.
-    main = second if parts[0].share > 0.5 else first
-    shares = dict.fromkeys(main.tensors, parts[0].share)
-    for (_, names), part in zip(first.layers, parts[1:], strict=False):
-        shares |= dict.fromkeys(names, part.share)
+    main = second if of_mapping > 0.5 else first
+    shares = dict.fromkeys(main.tensors, of_mapping)
+    for (_, names), share in zip(first.layers, of_layers, strict=False):
+        shares |= dict.fromkeys(names, share)
     tensors = {name: _mixed(name, first, second, share) for name, share in shares.items()}
     return derived(dataclasses.replace(main.model, tensors=tensors), first_model, second_model), parts
 
 
-def _parts(parent: Parent, mix: Mix) -> list[Part]:
+def _parts(parent: Parent, mix: Mix) -> dict[str, float]:
     """The first stands for all tensors that are in no layer. Any others are the layers."""
-    if mix.is_plain:
-        return [Part("all weights", mix.ratio[0])]
+    if len(mix.ratio) == 1 and mix.mapping is None:  # so the network needs no layers
+        return {"all weights": mix.ratio[0]}
     if not parent.layers:
         raise SteadyGANError(
             f"These {parent.model.recipe} networks have no layers with styles, so they take a single --ratio only."
         )
     resolutions = [resolution for resolution, _ in parent.layers]
     shares = mix.of_layers(resolutions)
-    layers = [Part(f"layer {index}, {resolutions[index]} pixels", share) for index, share in enumerate(shares)]
-    return [Part("mapping", shares[0] if mix.mapping is None else mix.mapping), *layers]
+    layers = {f"layer {index}, {resolutions[index]} pixels": share for index, share in enumerate(shares)}
+    return {"mapping": shares[0] if mix.mapping is None else mix.mapping} | layers
 
 
 def _mixed(name: str, first: Parent, second: Parent, share: float) -> Tensor:

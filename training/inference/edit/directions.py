@@ -33,7 +33,7 @@ def find_directions(
     method, count = method or "pca", count or min(DIRECTIONS, G.w_dim)
     if count > G.w_dim:
         raise SteadyGANError(f"This network has at most {G.w_dim} directions, not {count}.")
-    mask, covariance = _mask(G, styles), _covariance(G, label)
+    mask, covariance = style_mask(G, styles, "--styles"), _covariance(G, label)
     axes = torch.linalg.eigh(covariance if method == "pca" else _sensitivity(G, mask)).eigenvectors.T.flip(0)[:count]
     signs = axes.gather(1, axes.abs().argmax(1, keepdim=True)).sign()  # an eigenvector's own is arbitrary
     deviations = ((axes @ covariance) * axes).sum(1, keepdim=True).clamp(min=0).sqrt()
@@ -45,14 +45,10 @@ def direction_between(
     G: StyleSampler, start: Tensor, end: Tensor, styles: Sequence[int] | None = None, name: str = "direction"
 ) -> dict[str, Tensor]:
     """From the mean of one set of styles [N, num_ws, w_dim] to that of another."""
-    vector = (end.mean(0) - start.mean(0)) * _mask(G, styles)
+    vector = (end.mean(0) - start.mean(0)) * style_mask(G, styles, "--styles")
     if vector.abs().max() <= 1e-6 * end.abs().max():
         raise SteadyGANError("The two sets have the same mean, so no direction leads from one to the other.")
     return {checked("A name", name, Name): vector}
-
-
-def _mask(G: StyleSampler, styles: Sequence[int] | None) -> Tensor:
-    return style_mask(G, range(G.num_ws) if styles is None else styles, "--styles")
 
 
 @torch.no_grad()

@@ -40,19 +40,13 @@ class Pose:
     noise_angle: float | None = None  # radians along a circle of StyleGAN2's layer noise, which starts at the seed's
 
 
-@dataclass(frozen=True)
-class Keyframe:
-    pose: Pose
-    frames: int  # until the next one
-
-
 def coarse_styles(G: StyleSampler) -> range:
     return range(min(COARSE_STYLES, G.num_ws // 2))
 
 
-def style_mask(G: StyleSampler, styles: Sequence[int], flag: str) -> Tensor:
-    """[num_ws, 1]."""
-    chosen = set(styles)
+def style_mask(G: StyleSampler, styles: Sequence[int] | None, flag: str) -> Tensor:
+    """[num_ws, 1]. None chooses all."""
+    chosen = set(range(G.num_ws) if styles is None else styles)
     if beyond := chosen.difference(range(G.num_ws)):
         raise SteadyGANError(f"{flag} names {min(beyond)}, but this network has the styles 0 to {G.num_ws - 1}.")
     return torch.tensor([[index in chosen] for index in range(G.num_ws)], device=G.device)
@@ -65,8 +59,7 @@ def edited(G: StyleSampler, ws: Tensor, edits: Sequence[Edit], directions: Direc
             known = f"There are: {', '.join(list(directions)[:20])}." if directions else "Give its file: --directions."
             hint = f"Did you mean {close[0]!r}?" if close else known
             raise SteadyGANError(f"There is no direction {edit.direction!r:.200}. {hint}")
-        step = edit.amount * directions[edit.direction]
-        ws = ws + (step if edit.styles is None else step * style_mask(G, edit.styles, "--edit"))
+        ws = ws + edit.amount * directions[edit.direction] * style_mask(G, edit.styles, "--edit")
     return ws
 
 

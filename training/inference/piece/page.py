@@ -82,11 +82,10 @@ def _content(G: LatentSampler, options: ExportOptions) -> tuple[dict[str, Any], 
     if (count := len(work.timeline.keyframes)) > MOST_PICTURES:
         raise SteadyGANError(f"A piece plays up to {MOST_PICTURES:,} keyframes, and this timeline has {count:,}.")
     if count:
-        keyframes = keyframes_of(G, work.timeline, directions, folder)
-        arrays["keyframes"] = torch.stack([point_of(G, keyframe.pose) for keyframe in keyframes])
-        if any(keyframe.pose.options.size for keyframe in keyframes):
+        poses, frames = keyframes_of(G, work.timeline, directions, folder)
+        arrays["keyframes"] = torch.stack([point_of(G, pose) for pose in poses])
+        if any(pose.options.size for pose in poses):
             warn(f"A piece has the network's own size, {G.shape.width}x{G.shape.height}, and not the timeline's.")
-        frames = [keyframe.frames for keyframe in keyframes]
         description["timeline"] = {"frames": frames, "easing": work.timeline.easing, "fps": work.timeline.fps}
     return description, arrays
 

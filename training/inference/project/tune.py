@@ -10,7 +10,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from dnnlib.accumulation import groups_of
 from dnnlib.errors import SteadyGANError
 from dnnlib.randomness import generator
 from training.checkpoints.lineage import derived
@@ -61,15 +60,13 @@ def tune(
     at_once = min(batch_size(G.shape), MOST_AT_ONCE)
     for step in progress(range(tuning.num_steps)):
         adam.param_groups[0]["lr"] = learning_rate((step + 0.5) / tuning.num_steps, peak)
-        for rows in groups_of(range(len(targets)), at_once):
-            ws, wanted = (
-                each[rows.start : rows.stop].detach().to(G.device, torch.float32) for each in (pivots, targets)
-            )
+        for row in range(0, len(targets), at_once):
+            ws, wanted = (each[row : row + at_once].detach().to(G.device, torch.float32) for each in (pivots, targets))
             adam.zero_grad()
             with torch.enable_grad():
                 _loss(tuned, embed, ws, wanted).backward(inputs=weights)
                 if tuning.locality:
-                    others = _other_styles(G, at_once, generator(tuning.seed, "tune", step, rows.start))
+                    others = _other_styles(G, at_once, generator(tuning.seed, "tune", step, row))
                     (tuning.locality * _drift(G, tuned, others)).backward(inputs=weights)
             adam.step()
     adam.zero_grad()

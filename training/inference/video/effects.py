@@ -1,7 +1,7 @@
 """Changes that apply to any film, each giving another film."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +10,11 @@ from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
 from training.inference.edit.bending import check_bends
-from training.inference.edit.pose import Directions, Pose, edited
+from training.inference.edit.direction_files import read_directions
+from training.inference.edit.pose import Pose, edited
 from training.inference.sampling import required, seed_styles
 from training.inference.video.film import Film
-from training.inference.video.options import DrivenBend, DrivenEdit
+from training.inference.video.options import FilmOptions
 from training.networks.interfaces import MovableSampler, StyleSampler
 
 
@@ -27,15 +28,10 @@ def mixed(film: Film, other: Film, mask: Tensor) -> Film:
     return _moved(film, lambda point, *at: torch.where(mask.cpu(), other.pose(*at).point.cpu(), point))
 
 
-def changed(
-    film: Film,
-    edits: Sequence[DrivenEdit],
-    bends: Sequence[DrivenBend],
-    directions: Directions,
-    levels: Mapping[str, np.ndarray],
-) -> Film:
+def changed(film: Film, options: FilmOptions, levels: Mapping[str, np.ndarray]) -> Film:
     """A change that names a band has its whole amount at that band's full level, and none in its silence."""
-    G = film.G
+    G, edits, bends = film.G, options.edit, options.bend
+    directions = read_directions(options.directions, G)
     check_bends(G, bends)
     origin = torch.zeros(1, 1, device=G.device)
     steps = [

@@ -81,9 +81,8 @@ def write_video(path: Path, frames: Iterable[np.ndarray], count: int, fps: float
         frames = (np.asarray(with_channels(to_pillow(frame), 3, WHITE)) for frame in frames)
     if suffix in ANIMATIONS:
         _write_animation(path, frames, count, min(fps, fastest_rate(path)))
-        return
-    with marked_write(path, "mp4") as file:
-        encode(file.name, frames, (height, width, 4 if keeps_alpha else 3), suffix, fps, sound)
+    else:
+        encode(path, frames, (height, width, 4 if keeps_alpha else 3), fps, sound)
 
 
 def _write_numbered(pattern: Path, frames: Iterable[np.ndarray], count: int) -> None:

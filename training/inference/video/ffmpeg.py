@@ -15,6 +15,7 @@ import numpy as np
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.ffmpeg import file_input, find_ffmpeg
+from dnnlib.marks import marked_write
 from training.inference.background import save_each
 
 PURPOSE = "Writing MP4 or ProRes"
@@ -31,15 +32,9 @@ def exact_rate(fps: float) -> Fraction:
     return next((rate for rate in rates if abs(rate - fps) < 0.005), Fraction(fps).limit_denominator(1000))
 
 
-def encode(
-    destination: str,
-    frames: Iterable[np.ndarray],
-    shape: tuple[int, ...],
-    suffix: str,
-    fps: float,
-    sound: Path | None,
-) -> None:
+def encode(path: Path, frames: Iterable[np.ndarray], shape: tuple[int, ...], fps: float, sound: Path | None) -> None:
     """frames: RGB of this shape [H, W, C], or RGBA for a .mov."""
+    suffix = path.suffix.lower()
     (picture_flags, sound_flags), (height, width, channels) = CODECS[suffix], shape
     # 4:2:0 needs even sides, so the last row or column is repeated.
     pixels, right, bottom = "yuv420p", width % 2, height % 2
@@ -55,11 +50,11 @@ def encode(
         *("-s", f"{width + right}x{height + bottom}", "-r", str(exact_rate(fps)), "-i", "pipe:0"),
         *(_sound_input(sound) + sound_flags.split() if sound else ()),
         *("-vf", ",".join(filters), *picture_flags.split(), "-movflags", "+faststart+write_colr"),
-        f"file:{destination}",  # the prefix keeps a name from being read as a flag or a URL
     ]
     if right or bottom:
         frames = (np.pad(frame, [(0, bottom), (0, right), (0, 0)], "edge") for frame in frames)
-    _run(command, frames)
+    with marked_write(path, "mp4") as file:
+        _run([*command, f"file:{file.name}"], frames)  # the prefix keeps a name from being read as a flag or a URL
 
 
 def _sound_input(sound: Path) -> list[str]:

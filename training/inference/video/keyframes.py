@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from dnnlib.errors import SteadyGANError
-from training.inference.edit.pose import Directions, Keyframe, Pose, pose_of
+from training.inference.edit.pose import Directions, Pose, pose_of
 from training.inference.edit.spec import Bend
 from training.inference.edit.work import TimelineSpec
 from training.inference.sampling import truncation_of
@@ -40,23 +40,23 @@ def path_through(G: LatentSampler, points: Tensor, easing: str) -> Callable[[flo
     return latent
 
 
-def keyframes_of(G: LatentSampler, timeline: TimelineSpec, directions: Directions, folder: Path) -> list[Keyframe]:
-    """Of a studio's file in `folder`."""
+def keyframes_of(
+    G: LatentSampler, timeline: TimelineSpec, directions: Directions, folder: Path
+) -> tuple[list[Pose], list[int]]:
+    """Of a studio's file in `folder`: the poses, and the frames from each to the next."""
     if not timeline.keyframes:
         raise SteadyGANError("The timeline has no keyframes. Add some pictures to it in the studio.")
-    return [
-        Keyframe(pose_of(G, each.picture, directions, folder), max(int(each.seconds * timeline.fps + 0.5), 1))
-        for each in timeline.keyframes
-    ]
+    poses = [pose_of(G, each.picture, directions, folder) for each in timeline.keyframes]
+    return poses, [max(int(each.seconds * timeline.fps + 0.5), 1) for each in timeline.keyframes]
 
 
-def through_keyframes(G: LatentSampler, keyframes: Sequence[Keyframe], easing: str) -> Film:
-    """A loop that shows each keyframe's picture at its first frame. Nothing is drawn until it is asked for."""
-    if len(keyframes) > (most := MOST_KEYFRAMES // (G.num_ws if isinstance(G, StyleSampler) else 1)):
-        raise SteadyGANError(f"A film of this network has up to {most:,} keyframes, and there are {len(keyframes):,}.")
-    if len({(keyframe.pose.options.size, keyframe.pose.options.fit) for keyframe in keyframes}) > 1:
+def through_keyframes(G: LatentSampler, poses: Sequence[Pose], frames: Sequence[int], easing: str) -> Film:
+    """A loop that shows each pose, and takes its `frames` to reach the next. Nothing is drawn until it is asked for."""
+    if len(poses) > (most := MOST_KEYFRAMES // (G.num_ws if isinstance(G, StyleSampler) else 1)):
+        raise SteadyGANError(f"A film of this network has up to {most:,} keyframes, and there are {len(poses):,}.")
+    if len({(pose.options.size, pose.options.fit) for pose in poses}) > 1:
         raise SteadyGANError("The keyframes differ in size, and a film has only one. Give them all the same.")
-    poses, pace = [keyframe.pose for keyframe in keyframes], Pace([keyframe.frames for keyframe in keyframes], easing)
+    pace = Pace(frames, easing)
     path = path_through(G, torch.stack([pose.point.cpu() for pose in poses])[:, None], easing)
     labels = Loop(np.stack([pose.label.detach().cpu().numpy() for pose in poses]), easing)
     options = _options_through([pose.options for pose in poses], easing)

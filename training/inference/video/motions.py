@@ -18,8 +18,7 @@ from training.inference.edit.pose import Pose, file_within
 from training.inference.edit.work import read_work
 from training.inference.labels import class_label
 from training.inference.sampling import required, sampling_options, seed_points, square_columns, truncation_of
-from training.inference.video import orbits
-from training.inference.video.curves import Loop, Pace
+from training.inference.video.curves import Loop, Pace, circle, noise_knots, noise_loop
 from training.inference.video.film import Film
 from training.inference.video.keyframes import MOST_KEYFRAMES, keyframes_of, path_through, through_keyframes
 from training.inference.video.options import DIAMETERS, EASING, ORBIT_FRAMES, W_FRAMES, FilmOptions
@@ -127,13 +126,13 @@ def _class_labels(G: LatentSampler, classes: Sequence[int | str]) -> Tensor:
 
 
 def _of_orbits(G: LatentSampler, given: Sequence[int], sampling: SamplingOptions, options: FilmOptions) -> Film:
-    (columns, rows), orbit = grid_of(options), orbits.circle if options.motion == "circle" else orbits.noise_loop
+    (columns, rows), orbit = grid_of(options), circle if options.motion == "circle" else noise_loop
     if columns * rows != len(given):
         raise SteadyGANError(
             f"--motion={options.motion} has one seed in each cell, but {len(given)} do not fill {columns}x{rows}."
         )
     diameter = options.diameter or DIAMETERS[options.motion]
-    knots = orbits.noise_knots(diameter) if options.motion == "noise" else 1
+    knots = noise_knots(diameter) if options.motion == "noise" else 1
     _check_keyframes(len(given) * knots, "fewer seeds, or a smaller --diameter")
     label, latents = class_label(G, options.label), G.latents(given).cpu().double().numpy()
     paths = [orbit(z, seed, diameter) for z, seed in zip(latents, given, strict=True)]
@@ -172,6 +171,6 @@ def _of_timeline(G: LatentSampler, path: Path, options: FilmOptions) -> Film:
     canvas = {name: value for name in ("size", "fit") if (value := getattr(options, name))}
     specs = tuple(replace(each, picture=replace(each.picture, **canvas)) for each in work.timeline.keyframes)
     directions = read_directions([file_within(folder, name) for name in needed], G)
-    keyframes = keyframes_of(G, replace(work.timeline, keyframes=specs), directions, folder)
-    keyframes = [replace(keyframe, frames=options.w_frames or keyframe.frames) for keyframe in keyframes]
-    return replace(through_keyframes(G, keyframes, options.easing or work.timeline.easing), fps=work.timeline.fps)
+    poses, frames = keyframes_of(G, replace(work.timeline, keyframes=specs), directions, folder)
+    frames = [options.w_frames or count for count in frames]
+    return replace(through_keyframes(G, poses, frames, options.easing or work.timeline.easing), fps=work.timeline.fps)

@@ -186,10 +186,6 @@ class FilmOptions(Sampling, _Motion):
         return self.keyframes if isinstance(self.keyframes, Path) and self.keyframes.suffix.lower() == ".json" else None
 
     @property
-    def inputs(self) -> list[Path]:
-        return [path for path in (self.keyframes, self.sound) if isinstance(path, Path)]
-
-    @property
     def band_styles(self) -> dict[str, tuple[int, ...]]:
         bands = {"bass": self.bass, "middle": self.middle, "treble": self.treble}
         return {band: styles for band, styles in bands.items() if styles}

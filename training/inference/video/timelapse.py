@@ -1,10 +1,8 @@
 """A run's progress as a video: of the grids that it saved, or of chosen seeds at each of its snapshots."""
 
 import math
-import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -30,12 +28,6 @@ from training.inference.video.options import TIMELAPSE_FPS, VideoOptions
 SCREEN = 1920, 1080  # saved grids reach 8K, which few players manage
 
 
-class _Lapse(NamedTuple):
-    sources: list[Path]  # one for each frame
-    size: Size
-    frames: Iterator[np.ndarray]
-
-
 def write_timelapse(source: str, options: VideoOptions) -> int:
     """Returns the number of frames."""
     run, seeds, grid, output = user_path(source), options.seeds, options.grid, options.output
@@ -44,12 +36,13 @@ def write_timelapse(source: str, options: VideoOptions) -> int:
     newest, target = read_network(run)[1].model, torch_device(options.device)
     if seeds is None:
         trained_of(newest, target)  # says so if the recipe makes no pictures
-        lapse = _of_grids(run, newest.shape, grid)
+        sources = _two_or_more(_grids_in(run), "fakes*.png grids", run)
+        size, frames = _of_grids(sources, newest.shape, grid)
     else:
         G = sampler_of(newest, target, "A time-lapse of --seeds")
         sampling = sampling_options(G, options.size, options.steps, options.truncation, fit=options.fit)
         label = class_label(G, options.label)
-        shape, snapshots = output_shape(G, sampling), _two_or_more(snapshots_in(run), "snapshots", run)
+        shape, sources = output_shape(G, sampling), _two_or_more(snapshots_in(run), "snapshots", run)
         columns, rows = _seed_cells(len(seeds), grid)
 
         def frame(snapshot: Path) -> np.ndarray:
@@ -57,16 +50,16 @@ def write_timelapse(source: str, options: VideoOptions) -> int:
             grown = batches if sampling.size else (fitted(images, shape) for images in batches)
             return tile(np.stack([each for images in grown for each in to_canvas(images, sampling.size)]), columns)
 
-        lapse = _Lapse(snapshots, (columns * shape.width, rows * shape.height), map(frame, snapshots))
-    check_video(output, len(lapse.sources), *lapse.size)
-    check_outputs(files_of(output, len(lapse.sources)), is_marked, options.force, lapse.sources)
-    write_video(output, lapse.frames, len(lapse.sources), options.fps or TIMELAPSE_FPS)
-    return len(lapse.sources)
+        size, frames = (columns * shape.width, rows * shape.height), map(frame, sources)
+    check_video(output, len(sources), *size)
+    check_outputs(files_of(output, len(sources)), is_marked, options.force, sources)
+    write_video(output, frames, len(sources), options.fps or TIMELAPSE_FPS)
+    return len(sources)
 
 
-def grids_in(run: Path) -> list[Path]:
+def _grids_in(run: Path) -> list[Path]:
     """Oldest first."""
-    names = os.listdir(run)  # noqa: PTH208 (only the names are needed)
+    names = [path.name for path in run.iterdir()]
     return [run / name for name in [UNTRAINED] * (UNTRAINED in names) + [n for _, n in numbered_grids(names, "fakes")]]
 
 
@@ -83,12 +76,11 @@ def _model_like(newest: SavedModel, snapshot: Path) -> SavedModel:
     return model
 
 
-def _of_grids(run: Path, shape: DataShape, wanted: Size | None) -> _Lapse:
+def _of_grids(grids: list[Path], shape: DataShape, wanted: Size | None) -> tuple[Size, Iterator[np.ndarray]]:
     """The top left part that all grids have, since a resumed run may have changed their layout.
 
     Cells may grow during a run; all are shown as large as the newest.
     """
-    grids = _two_or_more(grids_in(run), "fakes*.png grids", run)
     layouts, cells = zip(*(_layout_and_cell(path, shape) for path in grids), strict=True)
     columns, rows = map(min, zip(*layouts, strict=True))
     width, height = cells[-1]
@@ -101,7 +93,7 @@ def _of_grids(run: Path, shape: DataShape, wanted: Size | None) -> _Lapse:
         corner = read_picture(path, shape.channels)[: shown[1] * cell[1], : shown[0] * cell[0]]
         return np.atleast_3d(np.array(to_pillow(corner).resize(size, Image.Resampling.NEAREST)))
 
-    return _Lapse(grids, size, map(frame, grids, cells))
+    return size, map(frame, grids, cells)
 
 
 def _layout_and_cell(path: Path, shape: DataShape) -> tuple[Size, Size]:

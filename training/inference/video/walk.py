@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from dnnlib.errors import SteadyGANError
-from training.inference.edit.direction_files import read_directions
 from training.inference.edit.pose import style_mask
 from training.inference.outputs import check_outputs, is_marked
 from training.inference.sampling import required
@@ -27,7 +26,8 @@ def write_film(G: Sampler, output: Path, options: FilmOptions) -> int:
     """Returns the number of frames."""
     film = film_of(required(LatentSampler, G, "A walk"), options, fastest_rate(output))
     check_video(output, len(film), *film.size)
-    check_outputs(files_of(output, len(film)), is_marked, options.force, options.inputs)
+    inputs = [path for path in (options.keyframes, options.sound) if isinstance(path, Path)]
+    check_outputs(files_of(output, len(film)), is_marked, options.force, inputs)
     write_video(output, film, len(film), film.fps, options.sound)
     return len(film)
 
@@ -52,7 +52,7 @@ def film_of(G: LatentSampler, options: FilmOptions, fastest: float = math.inf) -
         sweep = _sweep(options.truncation, options.sweep, count, levels.get("sound"), options.easing)
         film = effects.truncated(film, means, sweep)
     if options.edit or options.bend:
-        film = effects.changed(film, options.edit, options.bend, read_directions(options.directions, G), levels)
+        film = effects.changed(film, options, levels)
     if options.steady:
         film = effects.steadied(film)
     return effects.with_looping_noise(film) if options.loop_noise else film

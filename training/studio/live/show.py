@@ -24,7 +24,7 @@ from training.studio.jobs import explain
 from training.studio.live import microphone
 from training.studio.live.performance import Moment, Performance
 from training.studio.live.recording import LONGEST_SECONDS, Recorder
-from training.studio.messages import Cue, Look
+from training.studio.messages import Cue
 from training.studio.studio import Studio
 
 STATUS_SECONDS = 0.1
@@ -120,9 +120,10 @@ class Show:
         if cue.shown:
             page.credit = min(page.credit + 1, _FRAMES_UNDER_WAY)
             page.has_news.set()
-        if cue.look:
+        if look := cue.look:
             page.has_controls = True
-            self._show(cue.look)
+            self.studio.check_known(look.picture, *(scene.picture for scene in look.live.scenes))
+            self._performance.show(look.picture, self.studio.networks.offered(look.snapshot), look.live, look.afresh)
         if cue.signal:
             self.hear(cue.signal.source, cue.signal.value)
         if cue.microphone is not None:
@@ -131,10 +132,6 @@ class Show:
             await self._start_recording()
         elif cue.record is False:
             self._stop_recording()
-
-    def _show(self, look: Look) -> None:
-        self.studio.check_known(look.picture, *(scene.picture for scene in look.live.scenes))
-        self._performance.show(look.picture, self.studio.networks.offered(look.snapshot), look.live, look.afresh)
 
     def _follow_work(self) -> None:
         """While only output windows attend. A page with controls says what to show, sooner than it is saved."""
