@@ -43,14 +43,12 @@ class Augmentation(nn.Module):
     Its state stays on the host in fp64: draws read it, and a move can be as small as 1e-5.
     """
 
-    p: Tensor
-    tally: Tensor  # since the last move: steps, pictures, sum of signs
-
     def __init__(self, config: AugmentConfig, diffaugment: DiffAugmentConfig) -> None:
         super().__init__()
         self.config, self.diffaugment = config, diffaugment
-        self.register_buffer("p", torch.tensor(config.start_p, dtype=torch.float64, device="cpu"))
-        self.register_buffer("tally", torch.zeros(3, dtype=torch.float64, device="cpu"))
+        self.p = nn.Buffer(torch.tensor(config.start_p, dtype=torch.float64, device="cpu"))
+        # Since the last move: steps, pictures, sum of signs.
+        self.tally = nn.Buffer(torch.zeros(3, dtype=torch.float64, device="cpu"))
 
     @property
     def probability(self) -> float:
@@ -77,7 +75,7 @@ class Augmentation(nn.Module):
         if self.config.mode != "ada":
             self.p.fill_(self.probability)  # where ADA starts if a resumed run turns it on
             return
-        self.tally += self.tally.new_tensor([1, len(real_signs), float(real_signs.sum())])
+        self.tally.add_(self.tally.new_tensor([1, len(real_signs), float(real_signs.sum())]))
         steps, pictures, signs = self.tally.tolist()
         if steps >= self.config.interval:
             direction = 1 if signs / pictures > self.config.target else -1

@@ -34,11 +34,6 @@ class FeatureCriticConfig:
 class Features(nn.Module):
     """The backbone's three coarsest maps, standardised over the training set, and their principal components."""
 
-    mean: Tensor
-    scale: Tensor
-    centre: Tensor
-    axes: Tensor
-
     def __init__(self, config: FeatureCriticConfig, shape: DataShape, code_dim: int, dtype: torch.dtype) -> None:
         super().__init__()
         self.backbone, self._weights, self.dtype = Backbone(config.backbone, "critic"), config.backbone_weights, dtype
@@ -46,10 +41,10 @@ class Features(nn.Module):
         zoom, unit = config.input_size / min(shape.width, shape.height), STRIDES[-1]
         self.size = [round(side * zoom / unit) * unit for side in (shape.height, shape.width)]  # for whole pictures
         length = shape.channels * COLOUR_GRID**2 + sum(self.channels) * FEATURE_GRID**2
-        self.register_buffer("mean", torch.zeros(sum(self.channels), 1, 1))
-        self.register_buffer("scale", torch.ones(sum(self.channels), 1, 1))
-        self.register_buffer("centre", torch.zeros(length))
-        self.register_buffer("axes", torch.zeros(length, code_dim))  # all zero until they are fitted
+        self.mean = nn.Buffer(torch.zeros(sum(self.channels), 1, 1))
+        self.scale = nn.Buffer(torch.ones(sum(self.channels), 1, 1))
+        self.centre = nn.Buffer(torch.zeros(length))
+        self.axes = nn.Buffer(torch.zeros(length, code_dim))  # all zero until they are fitted
         self.requires_grad_(False)
 
     def draw_weights(self, key: Key) -> None:

@@ -38,8 +38,6 @@ class Layer(nn.Module):
     `advance_spectral_norms` improves. Subclasses pass these `options` on.
     """
 
-    u: Tensor | None
-
     def __init__(
         self,
         shape: tuple[int, ...],
@@ -53,7 +51,7 @@ class Layer(nn.Module):
         layout = torch.channels_last if len(shape) == 4 and 1 not in shape else torch.contiguous_format
         self.weight = nn.Parameter(torch.empty(shape, memory_format=layout).zero_())
         self.bias = nn.Parameter(torch.zeros(outputs)) if bias else None
-        self.register_buffer("u", torch.zeros(outputs) if spectral else None)
+        self.u = nn.Buffer(torch.zeros(outputs)) if spectral else None
         self.init, self.outputs, self.fan_in = init, outputs, math.prod(shape) // outputs
         self.channels = outputs  # of its result
 

@@ -39,16 +39,13 @@ class BatchNorm(_Affine):
     With `tracked` it has running statistics, and uses them after `eval()`: see `observing`.
     """
 
-    running_mean: Tensor | None
-    running_var: Tensor | None
-
     def __init__(
         self, channels: int, group: int, *, affine: bool = True, tracked: bool = False, gain_spread: float = 0.0
     ) -> None:
         super().__init__(channels, affine, gain_spread)
         self.group = group
-        self.register_buffer("running_mean", torch.zeros(channels) if tracked else None)
-        self.register_buffer("running_var", torch.ones(channels) if tracked else None)
+        self.running_mean = nn.Buffer(torch.zeros(channels)) if tracked else None
+        self.running_var = nn.Buffer(torch.ones(channels)) if tracked else None
         self.moments: list[Tensor] | None = None
 
     def forward(self, x: Tensor) -> Tensor:

@@ -50,9 +50,6 @@ class GeneratorBlock(nn.Module):
 class Generator(LatentGenerator):
     """The buffers say how far it has grown, so that its tensors alone are enough to generate."""
 
-    stage: Tensor
-    fade: Tensor
-
     def __init__(self, shape: DataShape, z_dim: int, design: Design) -> None:
         super().__init__(shape, z_dim)
         levels, self.activation_dtype = design.levels(shape), design.activation_dtype
@@ -62,8 +59,8 @@ class Generator(LatentGenerator):
             doubling = DoublingConv(below.channels, level.channels, init=HIDDEN)
             self.blocks.append(GeneratorBlock(doubling, level.channels))
         self.to_picture = nn.ModuleList(Conv(level.channels, shape.channels, 1, init=OUTPUT) for level in levels)
-        self.register_buffer("stage", torch.zeros(()))
-        self.register_buffer("fade", torch.ones(()))
+        self.stage = nn.Buffer(torch.zeros(()))
+        self.fade = nn.Buffer(torch.ones(()))
 
     def forward(self, z: Tensor, labels: Tensor) -> Tensor:
         """At the stage in the buffers, and enlarged to the full size."""

@@ -46,18 +46,13 @@ def small_shape(config: PrintsGeneratorConfig, shape: DataShape) -> DataShape:
 class Prior(nn.Module):
     """A mixture of Gaussians over the pictures' codes, written as a continuous function of a Gaussian latent."""
 
-    centres: Tensor
-    spread: Tensor
-    shares: Tensor
-    directions: Tensor | None
-
     def __init__(self, config: PrintsGeneratorConfig, label_dim: int) -> None:
         super().__init__()
-        self.register_buffer("centres", torch.zeros(config.clusters, config.code_dim))
-        self.register_buffer("spread", torch.ones(config.code_dim))
-        self.register_buffer("shares", torch.ones(max(label_dim, 1), config.clusters))  # of each label's pictures
+        self.centres = nn.Buffer(torch.zeros(config.clusters, config.code_dim))
+        self.spread = nn.Buffer(torch.ones(config.code_dim))
+        self.shares = nn.Buffer(torch.ones(max(label_dim, 1), config.clusters))  # of each label's pictures
         directions = torch.zeros(config.clusters, config.directions, config.code_dim)
-        self.register_buffer("directions", directions if config.directions else None)
+        self.directions = nn.Buffer(directions) if config.directions else None
 
     def forward(self, z: Tensor, labels: Tensor | None) -> Tensor:
         """z's first values are noise, the next ones choose the cluster, and the next move along its directions."""

@@ -64,13 +64,11 @@ def enlarged(pictures: Tensor, size: Size) -> Tensor:
 
 
 class Level(nn.Module):
-    real: Tensor
-    base: Tensor  # the coarser scales' reconstruction, enlarged; they are frozen, so it is worked out once
-
     def __init__(self, channels: int, size: Size) -> None:
         super().__init__()
-        self.register_buffer("real", torch.zeros(1, channels, *size))
-        self.register_buffer("base", torch.zeros(1, channels, *size))
+        self.real = nn.Buffer(torch.zeros(1, channels, *size))
+        # The coarser scales' reconstruction, enlarged; they are frozen, so it is worked out once.
+        self.base = nn.Buffer(torch.zeros(1, channels, *size))
 
     def take(self, picture: Tensor) -> None:
         self.real.copy_(F.interpolate(picture, self.real.shape[2:], mode="bicubic", antialias=True).clamp(-1, 1))
@@ -108,12 +106,10 @@ class Stack(nn.Module):
 class Refiner(nn.Module):
     """Adds one scale's detail to an enlarged picture."""
 
-    noise_weight: Tensor
-
     def __init__(self, channels: int, width: int, low_dtype: torch.dtype) -> None:
         super().__init__()
         self.stack = Stack(channels, width, channels, low_dtype, last_bias=True)
-        self.register_buffer("noise_weight", torch.ones(()))
+        self.noise_weight = nn.Buffer(torch.ones(()))
 
     def forward(self, base: Tensor, noise: Tensor | None) -> Tensor:
         noisy = base if noise is None else base + self.noise_weight * noise
@@ -122,8 +118,6 @@ class Refiner(nn.Module):
 
 class Generator(Sampler):
     accepts = ("size",)
-    fixed_noise: Tensor  # from which the coarsest scale reconstructs the picture
-    scales_trained: Tensor  # the one in training included
 
     def __init__(
         self, config: NetworkConfig, pyramid: PyramidConfig, picture: DataShape, low_dtype: torch.dtype
@@ -137,8 +131,9 @@ class Generator(Sampler):
         ]
         for scale, refiner in enumerate(self.refiners):
             self.add_module(f"scale{scale}", refiner)
-        self.register_buffer("fixed_noise", torch.zeros(1, 1, *self.sizes[0]))
-        self.register_buffer("scales_trained", torch.ones((), dtype=torch.int64))
+        # The noise from which the coarsest scale reconstructs the picture.
+        self.fixed_noise = nn.Buffer(torch.zeros(1, 1, *self.sizes[0]))
+        self.scales_trained = nn.Buffer(torch.ones((), dtype=torch.int64))  # the one in training included
 
     def draw_weights(self, key: Key) -> None:
         self.fixed_noise.copy_(torch.from_numpy(generator(*key).standard_normal(self.fixed_noise.shape)))

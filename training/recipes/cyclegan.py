@@ -56,13 +56,10 @@ class Pool(nn.Module):
     A whole batch reads the pool as it stood before, and is written afterwards; so the split does not matter.
     """
 
-    pictures: Tensor
-    filled: Tensor
-
     def __init__(self, size: int, shape: DataShape) -> None:
         super().__init__()
-        self.register_buffer("pictures", torch.zeros(size, shape.channels, shape.height, shape.width))
-        self.register_buffer("filled", torch.zeros((), dtype=torch.int64))
+        self.pictures = nn.Buffer(torch.zeros(size, shape.channels, shape.height, shape.width))
+        self.filled = nn.Buffer(torch.zeros((), dtype=torch.int64))
 
     def draw(self, draws: Draws) -> Drawn:
         return {

@@ -64,16 +64,12 @@ class Pace(nn.Module):
     It looks at fakes only, so it costs no privacy. It lives on the host, where the schedule reads it.
     """
 
-    accuracy: Tensor
-    rung: Tensor  # the index of the present count
-    steps_on_rung: Tensor  # since it changed
-
     def __init__(self, config: PaceConfig, least: int) -> None:
         super().__init__()
         self.config, self._counts = config, [least, *(updates for updates in UPDATE_COUNTS if updates > least)]
-        self.register_buffer("accuracy", torch.ones((), dtype=torch.float64, device="cpu"))
-        self.register_buffer("rung", torch.zeros((), dtype=torch.int64, device="cpu"))
-        self.register_buffer("steps_on_rung", torch.zeros((), dtype=torch.int64, device="cpu"))
+        self.accuracy = nn.Buffer(torch.ones((), dtype=torch.float64, device="cpu"))
+        self.rung = nn.Buffer(torch.zeros((), dtype=torch.int64, device="cpu"))  # the index of the present count
+        self.steps_on_rung = nn.Buffer(torch.zeros((), dtype=torch.int64, device="cpu"))  # since it changed
 
     @property
     def updates(self) -> int:
@@ -82,9 +78,9 @@ class Pace(nn.Module):
     def observe(self, fake_logits: Tensor) -> None:
         config = self.config
         self.accuracy.lerp_((fake_logits < 0).double().mean(), 1 - config.decay)
-        self.steps_on_rung += 1
+        self.steps_on_rung.add_(1)
         if config.accuracy and self.accuracy <= config.accuracy and self.steps_on_rung >= config.patience:
-            self.rung += 1
+            self.rung.add_(1)
             self.steps_on_rung.zero_()
 
 

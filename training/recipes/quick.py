@@ -75,12 +75,11 @@ class QuickConfig(AveragedConfig, GANConfig):
 class Shifts(nn.Module):
     """They keep D from learning the pictures by heart, and slow down a run in which it could not anyway."""
 
-    pictures: Tensor  # in the training set; on the host, where draws read it
-
     def __init__(self, config: QuickConfig) -> None:
         super().__init__()
         self.config = config
-        self.register_buffer("pictures", torch.zeros((), dtype=torch.int64, device="cpu"))
+        # How many are in the training set; on the host, where draws read it.
+        self.pictures = nn.Buffer(torch.zeros((), dtype=torch.int64, device="cpu"))
 
     def draw(self, draws: Draws, shape: DataShape) -> Drawn:
         D, kimg = self.config.discriminator, self.config.schedule.end_kimg or self.config.training.kimg

@@ -52,12 +52,10 @@ class MSPIEConfig(StyleGAN2Config):
 class PathLength(nn.Module):
     """The path-length penalty, and the running mean that it pulls towards."""
 
-    mean: Tensor
-
     def __init__(self, config: LossConfig) -> None:
         super().__init__()
         self.config = config
-        self.register_buffer("mean", torch.zeros(()))
+        self.mean = nn.Buffer(torch.zeros(()))
 
     def draw(self, G: Generator, draws: Draws) -> Drawn:
         return G.draw(draws) | {"direction": Noise((G.shape.channels, G.shape.height, G.shape.width))}

@@ -28,8 +28,6 @@ _FOLDABLE = ("MobileNetV3Features", "EfficientNetFeatures")
 class Backbone(nn.Module):
     """Building it reads neither a file nor the network; `load` does."""
 
-    mean: Tensor
-    std: Tensor
     _twin: nn.Module
 
     def __init__(self, name: str, section: str = "discriminator") -> None:
@@ -55,8 +53,8 @@ class Backbone(nn.Module):
         layout = torch.contiguous_format if device.type == "mps" else torch.channels_last
         self.model = model.to(device, memory_format=layout)
         # Its own normalisation, restated for pictures in −1 … 1.
-        self.register_buffer("mean", torch.tensor(model.pretrained_cfg["mean"]).view(-1, 1, 1) * 2 - 1)
-        self.register_buffer("std", torch.tensor(model.pretrained_cfg["std"]).view(-1, 1, 1) * 2)
+        self.mean = nn.Buffer(torch.tensor(model.pretrained_cfg["mean"]).view(-1, 1, 1) * 2 - 1)
+        self.std = nn.Buffer(torch.tensor(model.pretrained_cfg["std"]).view(-1, 1, 1) * 2)
         self._versions: list[tuple[int, int]] = []
         self.eval()
 

@@ -57,15 +57,13 @@ class GeneratorConfig(MappedConfig):
 class StyledConv(nn.Module):
     """Convolve, demodulate, add noise and bias, activate. The layer before it has modulated its input."""
 
-    noise_const: Tensor
-
     def __init__(self, config: GeneratorConfig, inputs: int, level: Level, doubles: bool) -> None:
         super().__init__()
         self.weight = conv_weight(inputs, level.channels, 3)
         self.noise_strength = nn.Parameter(torch.zeros(()))
         self.bias = nn.Parameter(torch.zeros(level.channels))
         self.affine = Dense(config.w_dim, inputs, bias=1.0)
-        self.register_buffer("noise_const", torch.zeros(level.height, level.width))
+        self.noise_const = nn.Buffer(torch.zeros(level.height, level.width))
         self.maps = nn.Identity()  # for hooks on its result
         self.doubles, self.clamp = doubles, config.clamp
 
@@ -214,11 +212,9 @@ def _within_one(styles: Tensor) -> Tensor:
 
 
 class LatentMapping(Mapping):
-    w_avg: Tensor
-
     def __init__(self, config: MappedConfig, label_dim: int) -> None:
         super().__init__(config.z_dim, label_dim, config.w_dim, config.map_depth, config.map_lr_multiplier)
-        self.register_buffer("w_avg", torch.zeros(config.w_dim))
+        self.w_avg = nn.Buffer(torch.zeros(config.w_dim))
 
 
 class MappedGenerator(StyleSampler, LatentGenerator):

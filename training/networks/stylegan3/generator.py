@@ -22,18 +22,14 @@ from training.networks.stylegan3.config import Band, GeneratorConfig, bands_of, 
 class FourierInput(nn.Module):
     """Waves of fixed frequencies, which the first style turns and shifts."""
 
-    transform: Tensor  # from a pixel's place (x, y, 1) to the place that it shows
-    freqs: Tensor  # [C, 2]
-    phases: Tensor  # in cycles
-
     def __init__(self, w_dim: int, band: Band) -> None:
         super().__init__()
         self.band = band
         self.weight = nn.Parameter(torch.zeros(band.channels, band.channels))
         self.affine = Dense(w_dim, 4)
-        self.register_buffer("transform", torch.zeros(3, 3))
-        self.register_buffer("freqs", torch.zeros(band.channels, 2))
-        self.register_buffer("phases", torch.zeros(band.channels))
+        self.transform = nn.Buffer(torch.zeros(3, 3))  # from a pixel's place (x, y, 1) to the place that it shows
+        self.freqs = nn.Buffer(torch.zeros(band.channels, 2))  # [C, 2]
+        self.phases = nn.Buffer(torch.zeros(band.channels))  # in cycles
 
     def draw_weights(self, key: Key) -> None:
         area, turn, phase = torch.from_numpy(generator(*key).random((3, self.band.channels)))
@@ -67,15 +63,13 @@ class FourierInput(nn.Module):
 class _Modulated(nn.Module):
     """Its input is divided by the root of a running mean square."""
 
-    magnitude_ema: Tensor
-
     def __init__(self, config: GeneratorConfig, source: Band, band: Band, kernel: int) -> None:
         super().__init__()
         self.band, self.clamp = band, config.clamp
         self.weight = nn.Parameter(torch.zeros(band.channels, source.channels, kernel, kernel))
         self.bias = nn.Parameter(torch.zeros(band.channels))
         self.affine = Dense(config.w_dim, source.channels, bias=1.0)
-        self.register_buffer("magnitude_ema", torch.ones(()))
+        self.magnitude_ema = nn.Buffer(torch.ones(()))
 
 
 class Layer(_Modulated):
