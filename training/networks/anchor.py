@@ -8,7 +8,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from dnnlib.ops.activation import SLOPE
-from dnnlib.randomness import Key
 from dnnlib.settings import setting
 from training.data.shape import DataShape
 from training.engine.limits import MAX_CHANNELS, MAX_SIDE
@@ -36,7 +35,7 @@ class Features(nn.Module):
 
     def __init__(self, config: FeatureCriticConfig, shape: DataShape, code_dim: int, dtype: torch.dtype) -> None:
         super().__init__()
-        self.backbone, self._weights, self.dtype = Backbone(config.backbone, "critic"), config.backbone_weights, dtype
+        self.backbone, self.dtype = Backbone(config.backbone, "critic", config.backbone_weights), dtype
         self.channels = self.backbone.channels[1:]
         zoom, unit = config.input_size / min(shape.width, shape.height), STRIDES[-1]
         self.size = [round(side * zoom / unit) * unit for side in (shape.height, shape.width)]  # for whole pictures
@@ -46,9 +45,6 @@ class Features(nn.Module):
         self.centre = nn.Buffer(torch.zeros(length))
         self.axes = nn.Buffer(torch.zeros(length, code_dim))  # all zero until they are fitted
         self.requires_grad_(False)
-
-    def draw_weights(self, key: Key) -> None:
-        self.backbone.load(self._weights, int(key[0]))
 
     def forward(self, images: Tensor) -> list[Tensor]:
         moments = zip(self.mean.split(self.channels), self.scale.split(self.channels), strict=True)

@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from dnnlib.errors import SteadyGANError
 from dnnlib.ops.activation import SLOPE
 from dnnlib.options import is_word
-from dnnlib.randomness import Key
 from dnnlib.settings import setting
 from training.data.shape import DataShape
 from training.engine.limits import MAX_SIDE
@@ -77,12 +76,11 @@ def input_size(config: DiscriminatorConfig, shape: DataShape) -> tuple[int, int]
 class Projector(nn.Module):
     """The backbone, then random mixing across channels (CCM) and across scales (CSM)."""
 
-    section = "discriminator"
-
-    def __init__(self, config: DiscriminatorConfig, shape: DataShape, dtype: torch.dtype) -> None:
+    def __init__(self, config: DiscriminatorConfig, shape: DataShape, dtype: torch.dtype, **backbone: str) -> None:
+        """`backbone` are the options of `Backbone`."""
         super().__init__()
         self.size, self.dtype = input_size(config, shape), dtype
-        self.backbone = Backbone(config.backbone, self.section)
+        self.backbone = Backbone(config.backbone, **backbone)
         widths = scale_widths(config)
         self.ccm = nn.ModuleList(Conv(*pair, 1) for pair in zip(self.backbone.channels, widths, strict=True))
         self.csm = nn.ModuleList(Conv(*pair, 1) for pair in zip(widths, map_widths(config), strict=True))
@@ -102,19 +100,6 @@ class Projector(nn.Module):
             # A 1×1 convolution commutes with the doubling, and costs a quarter before it.
             maps.insert(0, F.interpolate(csm(x), scale_factor=2, mode="bilinear", align_corners=True))
         return maps
-
-
-class CriticProjector(Projector):
-    """Of a pretrained critic beside a GAN's own D."""
-
-    section = "critic"
-
-    def __init__(self, config: DiscriminatorConfig, shape: DataShape, dtype: torch.dtype) -> None:
-        super().__init__(config, shape, dtype)
-        self._weights = config.backbone_weights
-
-    def draw_weights(self, key: Key) -> None:
-        self.backbone.load(self._weights, int(key[0]))
 
 
 class Down(nn.Module):

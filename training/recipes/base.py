@@ -28,7 +28,7 @@ from training.engine.progress import Progress
 from training.engine.recipe import Recipe
 from training.networks.interfaces import SamplingOptions
 from training.networks.layers import init_weights
-from training.networks.projected import CriticConfig, CriticProjector, Heads
+from training.networks.projected import CriticConfig, Heads, Projector
 from training.recipes.gan import Critic, Generator, Objective, ProjectedCritic
 from training.recipes.losses import Loss, LossName, PairedLoss
 from training.recipes.penalties import Drift, Gradient, Penalty
@@ -281,7 +281,8 @@ class GAN(Generative):
         if self.config.critic.backbone is None:
             return critics
         design, dtype = self.config.critic.as_discriminator(self.shape), self.placement.activation_dtype
-        projector = self.add_blank(f"pretrained{suffix}", lambda: CriticProjector(design, self.shape, dtype))
+        make = partial(Projector, design, self.shape, dtype, section="critic", weights=design.backbone_weights)
+        projector = self.add_blank(f"pretrained{suffix}", make)
         heads = self.add_blank(f"critic_pretrained{suffix}", lambda: Heads(design, self.shape, 1))
         augmentation = self.add_augmentation(f"pretrained{suffix}")
         return [*critics, ProjectedCritic(heads, augmentation, "pretrained", projector=projector)]

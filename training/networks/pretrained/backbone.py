@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from dnnlib.download import local_file
 from dnnlib.errors import SteadyGANError, import_extra
 from dnnlib.ops.modes import channels_last, is_eager_cpu, widened
-from dnnlib.randomness import generator
+from dnnlib.randomness import Key, generator
 from training.networks.layers import contiguous_on_mps
 
 PRETRAINED, RANDOM, TRANSFERRED = "pretrained", "random", "init-from"
@@ -30,10 +30,10 @@ class Backbone(nn.Module):
 
     _twin: nn.Module
 
-    def __init__(self, name: str, section: str = "discriminator") -> None:
-        """`section` holds its settings, for messages."""
+    def __init__(self, name: str, section: str = "discriminator", weights: str | None = None) -> None:
+        """`section` holds its settings, for messages. With `weights`, `init_weights` loads those."""
         super().__init__()
-        self.section = section
+        self.section, self._weights = section, weights
         try:
             model = _create(name, section, pretrained=False)
         except (RuntimeError, AssertionError, TypeError) as error:
@@ -76,6 +76,10 @@ class Backbone(nn.Module):
         if versions != self._versions:
             self._versions, self.__dict__["_twin"] = versions, _with_norms_folded(self.model)
         return self._twin
+
+    def draw_weights(self, key: Key) -> None:
+        if self._weights is not None:
+            self.load(self._weights, int(key[0]))
 
     @torch.no_grad()
     def load(self, weights: str, seed: int) -> None:
