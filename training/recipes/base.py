@@ -29,6 +29,7 @@ from training.engine.recipe import Recipe
 from training.networks.interfaces import SamplingOptions
 from training.networks.layers import init_weights
 from training.networks.projected import CriticConfig, Heads, Projector
+from training.networks.stylegan2.transfer import transferred
 from training.recipes.gan import Critic, Generator, Objective, ProjectedCritic
 from training.recipes.losses import Loss, LossName, PairedLoss
 from training.recipes.penalties import Drift, Gradient, Penalty
@@ -156,6 +157,7 @@ class Generative(Recipe):
     config_class: ClassVar[type[RunConfig]] = AveragedConfig
     plugin: ClassVar[Plugin] = Plugin("none")
     can_grow = False  # whether --init-from can start a larger or wider G that draws what its source drew
+    adapts_tensors = False  # whether --init-from fits tensors of other shapes, by StyleGAN2's rules
     suits_fp16 = True  # if not, --precision=auto takes fp32 on the cards that lack bf16
     keys_by_path = False  # whether a start value's key is its layer's whole path, or the network's name and the rest
     fixed_phases: Sequence[Phase]  # for a recipe without stages or schedules
@@ -224,6 +226,11 @@ class Generative(Recipe):
 
     def preview(self, cells: Cells) -> Tensor:
         return self.G_ema.render(cells.latents(self.G.z_dim), cells.labels, cells.numbers, SamplingOptions())
+
+    def transfer_tensors(self, source: SavedModel) -> dict[str, Tensor | None]:
+        if not self.adapts_tensors:
+            return super().transfer_tensors(source)
+        return {name: transferred(name, live, source, self.G.z_dim) for name, live in self.modules.state_dict().items()}
 
     def _add_generator(self, name: str) -> nn.Module:
         make, shape = self.plugin.generator, self.shape

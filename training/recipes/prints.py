@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from dnnlib.devices import Placement
 from dnnlib.errors import SteadyGANError
-from dnnlib.optimizer import Combined, Optimizer
+from dnnlib.optimizer import Combined
 from dnnlib.randomness import Drawn, Draws, Inputs, Noise, prefixed, under
 from dnnlib.settings import Settings, setting
 from training.augment.zoom import draw_zoom, zoom
@@ -27,18 +27,10 @@ from training.networks.codes import fit_codes
 from training.networks.enlarger import shrunk
 from training.networks.levels import doublings_to
 from training.networks.prints import PrintsGenerator, PrintsGeneratorConfig, small_shape
-from training.networks.stylegan2.transfer import transferred
-from training.recipes.base import (
-    NORM_GROUP_SETTING,
-    AdamConfig,
-    AveragedConfig,
-    Generative,
-    NormConfig,
-    with_input,
-)
+from training.recipes.base import NORM_GROUP_SETTING, AdamConfig, AveragedConfig, NormConfig, with_input
 from training.recipes.enlarging import Enlarging, EnlargingConfig
 from training.recipes.losses import LOSSES, per_sample
-from training.recipes.quick import WarmScheduleConfig, muon_and_adam
+from training.recipes.quick import MuonRecipe, WarmScheduleConfig
 
 CODE_NOISE = 0.15, 0.3  # its share in the first and in the last value of a code
 PIXEL_WEIGHT = 2.0  # in the anchor, beside the feature maps
@@ -63,11 +55,10 @@ class PrintsConfig(AveragedConfig):
     schedule: WarmScheduleConfig = WarmScheduleConfig()
 
 
-class Prints(Generative):
+class Prints(MuonRecipe):
     """A sample is one real and two fakes: one from the real's own code, which is anchored to it, and a free one."""
 
     config_class = PrintsConfig
-    has_fused_ops = can_grow = True
     G: PrintsGenerator
 
     def __init__(self, config: PrintsConfig, shape: DataShape, placement: Placement) -> None:
@@ -88,16 +79,13 @@ class Prints(Generative):
             "D", lambda: FeatureHeads(self.features.channels, config.critic.width, G.code_dim + shape.label_dim, group)
         )
         drawing = {name: weight for name, weight in self.G.named_parameters() if ".enlarger." not in name}
-        both = Combined(
-            {
-                "G": self._optimizer("G", drawing, G.lr),
-                "D": self._optimizer("D", dict(self.D.named_parameters()), config.critic.lr),
-            }
-        )
+        of_G = self.muon_and_adam("G", drawing, G.lr)
+        of_D = self.muon_and_adam("D", dict(self.D.named_parameters()), config.critic.lr)
+        both = Combined({"G": of_G, "D": of_D})
         main = Phase("Main", both, batch, self.draw, self.loss, (REALS,), group, NORM_GROUP_SETTING)
         self.fixed_phases = [replace(main, counts_images=True, after=self.G.update)]
         if enlarger := self.G.synthesis.enlarger:
-            optimizer = self._optimizer("enlarger", dict(enlarger.named_parameters()), config.enlarger.lr)
+            optimizer = self.muon_and_adam("enlarger", dict(enlarger.named_parameters()), config.enlarger.lr)
             enlarging = Enlarging(enlarger, self.features, config.enlarger, shape, placement.activation_dtype)
             self.fixed_phases.append(enlarging.phase(optimizer, batch))
 
@@ -127,16 +115,12 @@ class Prints(Generative):
 
     def phases(self, progress: Progress) -> Sequence[Phase]:
         schedule, training, anchor = self.config.schedule, self.config.training, self.config.anchor
-        main, *others = (replace(phase, lr_scale=schedule.at(progress, training)) for phase in self.fixed_phases)
+        main, *others = (replace(phase, lr_scale=self.lr_scale(progress)) for phase in self.fixed_phases)
         share = anchor.floor + (1 - anchor.floor) * schedule.lr_scale(progress.images, training.kimg)
         return [with_input(main, "anchor/weight", anchor.weight * share), *others]
 
-    def progress_stats(self, progress: Progress) -> dict[str, float]:
-        return {"Progress/lr_scale": self.config.schedule.at(progress, self.config.training)}
-
     def transfer_tensors(self, source: SavedModel) -> dict[str, Tensor | None]:
-        live = self.modules.state_dict()
-        values = {name: transferred(name, live[name], source, self.G.z_dim) for name in live}
+        live, values = self.modules.state_dict(), super().transfer_tensors(source)
         cells = self.G.synthesis.blocks[0].const[0].numel()
         for name in (name for name in live if ".layout." in name and values[name] is None):
             found = source.tensors.get(name)
@@ -186,10 +170,6 @@ class Prints(Generative):
         for side, each in (("fake", fake_logits), ("real", real_logits)):
             figures |= {f"scores/{side}": _mean(each), f"signs/{side}": _mean(x.detach().sign() for x in each)}
         return Outcome(loss, prefixed("Loss", figures), {"w": w[count:]})
-
-    def _optimizer(self, name: str, weights: dict[str, Any], lr: float) -> Optimizer:
-        self.optimizers[name] = muon_and_adam(weights, lr, self.config.adam)
-        return self.optimizers[name]
 
 
 def _usual_factor(shape: DataShape) -> int:

@@ -17,7 +17,6 @@ from training.networks.fastgan import FastGAN, GeneratorConfig
 from training.networks.pretrained.backbone import TRANSFERRED
 from training.networks.projected import DiscriminatorConfig, Heads, Projector
 from training.networks.stylegan2.generator import Generator
-from training.networks.stylegan2.transfer import transferred
 from training.recipes.base import GAN, NormConfig, OptionalAugmentConfig, PerSampleGANConfig, norm_groups
 from training.recipes.gan import ProjectedCritic
 from training.recipes.losses import LOSSES
@@ -44,6 +43,7 @@ class ProjectedConfig(PerSampleGANConfig):
 class Projected(GAN):
     config_class = ProjectedConfig
     replaceable = ("generator",)
+    adapts_tensors = True
 
     def __init__(self, config: ProjectedConfig, shape: DataShape, placement: Placement) -> None:
         super().__init__(config, shape, placement)
@@ -96,11 +96,8 @@ class Projected(GAN):
         return settings | {"discriminator.backbone_weights": TRANSFERRED} if has_backbone else settings
 
     def transfer_tensors(self, source: SavedModel) -> dict[str, Tensor | None]:
-        live = self.modules.state_dict()
-        values = {
-            name: transferred(name, live[name], source, self.G.z_dim)
-            for name in super().transfer_tensors(source)
-            if self._awaits_backbone or not name.startswith(_BACKBONE)
-        }
+        values = super().transfer_tensors(source)
+        if not self._awaits_backbone:
+            return {name: value for name, value in values.items() if not name.startswith(_BACKBONE)}
         self._awaits_backbone = any(value is None for name, value in values.items() if name.startswith(_BACKBONE))
         return values

@@ -15,20 +15,18 @@ from dnnlib.settings import Settings, setting
 from training.augment.shift import draw_shift, shift
 from training.data.shape import DataShape
 from training.data.training_set import TrainingSet
-from training.engine.config import TrainingConfig
 from training.engine.limits import MAX_CHANNELS
-from training.engine.model import SavedModel
 from training.engine.phase import Phase
 from training.engine.progress import Progress
 from training.networks.blocks import Design
 from training.networks.quick import QuickDiscriminator, QuickGenerator
 from training.networks.stylegan2.generator import GeneratorConfig
-from training.networks.stylegan2.transfer import transferred
 from training.recipes.base import (
     GAN,
     AdamConfig,
     AveragedConfig,
     GANConfig,
+    Generative,
     NormConfig,
     ScheduleConfig,
     norm_groups,
@@ -55,12 +53,6 @@ class DiscriminatorConfig:
 class WarmScheduleConfig(ScheduleConfig):
     warmup_steps: int = setting(30, low=0)
     restart_kimg: float = setting(0.0, low=0)  # where a run that trains on warms up again
-
-    def at(self, progress: Progress, training: TrainingConfig) -> float:
-        """The share of the learning rates."""
-        since_restart = progress.images - round(1000 * self.restart_kimg)
-        steps = since_restart // training.batch if self.restart_kimg and since_restart >= 0 else progress.step
-        return min((steps + 1) / max(self.warmup_steps, 1), 1.0) * self.lr_scale(progress.images, training.kimg)
 
 
 @dataclass(frozen=True)
@@ -104,9 +96,33 @@ class QuickCritic(Critic):
         return {**view, "images": noisy}
 
 
-class Quick(GAN):
+class MuonRecipe(Generative):
+    """What prints shares: Muon beside Adam, at rates that follow a WarmScheduleConfig."""
+
+    has_fused_ops = can_grow = adapts_tensors = True
+
+    def muon_and_adam(self, name: str, weights: Mapping[str, Tensor], lr: float) -> Optimizer:
+        adam = self.config.adam
+        parts: dict[str, Optimizer] = {}
+        for kind, share in RATES.items():
+            if own := {key: weight for key, weight in weights.items() if _kind_of(key, weight) == kind}:
+                rate = lr * share
+                parts[kind] = Muon(own, rate, adam.beta1) if kind == "filters" else Adam(own, rate, adam.betas)
+        self.optimizers[name] = optimizer = Combined(parts)
+        return optimizer
+
+    def lr_scale(self, progress: Progress) -> float:
+        schedule, training = self.config.schedule, self.config.training
+        since_restart = progress.images - round(1000 * schedule.restart_kimg)
+        steps = since_restart // training.batch if schedule.restart_kimg and since_restart >= 0 else progress.step
+        return min((steps + 1) / max(schedule.warmup_steps, 1), 1.0) * schedule.lr_scale(progress.images, training.kimg)
+
+    def progress_stats(self, progress: Progress) -> dict[str, float]:
+        return super().progress_stats(progress) | {"Progress/lr_scale": self.lr_scale(progress)}
+
+
+class Quick(MuonRecipe, GAN):
     config_class = QuickConfig
-    has_fused_ops = can_grow = True
 
     def __init__(self, config: QuickConfig, shape: DataShape, placement: Placement) -> None:
         super().__init__(config, shape, placement)
@@ -116,10 +132,9 @@ class Quick(GAN):
         critics = [QuickCritic(self.D, self.add_augmentation(), shifts=self.shifts), *self.further_critics()]
         objective = self.objective(LOSSES["vanilla"], critics=critics, G_follows=("Dmain",))
         batch, groups = config.training.batch, norm_groups(config.norm.group)
-        self.fixed_phases = [
-            objective.critic_phase(self._optimizer("D", config.discriminator.lr), batch, **groups),
-            objective.generator_phase(self._optimizer("G", config.generator.lr), batch, **groups),
-        ]
+        D = self.muon_and_adam("D", self._trained("D", self.D), config.discriminator.lr)
+        G = self.muon_and_adam("G", self._trained("G", self.G), config.generator.lr)
+        self.fixed_phases = [objective.critic_phase(D, batch, **groups), objective.generator_phase(G, batch, **groups)]
 
     @classmethod
     def make_generator(cls, config: QuickConfig, shape: DataShape, low_dtype: torch.dtype | None) -> nn.Module:
@@ -144,33 +159,9 @@ class Quick(GAN):
         self.shifts.pictures.fill_(len(data))
 
     def phases(self, progress: Progress) -> Sequence[Phase]:
-        scale = self.config.schedule.at(progress, self.config.training)
+        scale = self.lr_scale(progress)
         level = self.config.discriminator.noise * scale
         return [with_input(replace(phase, lr_scale=scale), "noise/level", level) for phase in self.fixed_phases]
-
-    def progress_stats(self, progress: Progress) -> dict[str, float]:
-        return super().progress_stats(progress) | {
-            "Progress/lr_scale": self.config.schedule.at(progress, self.config.training)
-        }
-
-    def transfer_tensors(self, source: SavedModel) -> dict[str, Tensor | None]:
-        live = self.modules.state_dict()
-        return {name: transferred(name, live[name], source, self.G.z_dim) for name in super().transfer_tensors(source)}
-
-    def _optimizer(self, network: str, lr: float) -> Optimizer:
-        self.optimizers[network] = muon_and_adam(self._trained(network, self.modules[network]), lr, self.config.adam)
-        return self.optimizers[network]
-
-
-def muon_and_adam(weights: Mapping[str, Tensor], lr: float, adam: AdamConfig) -> Optimizer:
-    parts: dict[str, Optimizer] = {}
-    for kind, share in RATES.items():
-        if own := {name: weight for name, weight in weights.items() if _kind_of(name, weight) == kind}:
-            rate = lr * share
-            parts[kind] = (
-                Muon(own, rate, adam.beta1) if kind == "filters" else Adam(own, rate, (adam.beta1, adam.beta2))
-            )
-    return Combined(parts)
 
 
 def _kind_of(name: str, weight: Tensor) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from torch import Tensor, nn
+from torch import nn
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.randomness import Inputs
@@ -12,7 +12,6 @@ from training.engine.model import SavedModel
 from training.engine.phase import Phase, unchanged
 from training.networks.interfaces import LatentGenerator
 from training.networks.stylegan2.discriminator import Discriminator
-from training.networks.stylegan2.transfer import transferred
 from training.recipes.base import GAN
 from training.recipes.gan import Critic, lazy_phases
 from training.recipes.losses import LOSSES
@@ -26,7 +25,7 @@ class R1Config:
 
 
 class StyleGAN(GAN):
-    has_fused_ops = keeps_ada_state = is_lazy = True
+    has_fused_ops = keeps_ada_state = is_lazy = adapts_tensors = True
 
     def make_discriminator(self) -> nn.Module:
         return Discriminator(self.config.discriminator, self.shape, self.placement.activation_dtype)
@@ -37,10 +36,6 @@ class StyleGAN(GAN):
         if not source.shape.label_dim:  # then the source's D has no mapping to take after
             settings = {key: value for key, value in settings.items() if not key.startswith("discriminator.map_")}
         return settings | {"ema.ramp": 0.0, "augment.speed_kimg": 100.0}
-
-    def transfer_tensors(self, source: SavedModel) -> dict[str, Tensor | None]:
-        live = self.modules.state_dict()
-        return {name: transferred(name, live[name], source, self.G.z_dim) for name in super().transfer_tensors(source)}
 
     def add_optimizers(self, G_interval: int | None) -> None:
         """`G_interval` is that of G's regulariser, if it has one."""
