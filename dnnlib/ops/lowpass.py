@@ -1,6 +1,5 @@
 """Kaiser-windowed low-pass filters, and the pair of them that stands around a filtered activation."""
 
-import functools
 import math
 from dataclasses import dataclass
 
@@ -34,14 +33,6 @@ def lowpass(taps: int, cutoff: float, half_width: float, radial: bool = False) -
     else:
         values = np.sinc(2 * cutoff * x) * window
     return values / values.sum()
-
-
-@functools.cache
-def designed(
-    up: tuple[int, float, float], down: tuple[int, float, float, bool], up_factor: int, down_factor: int, crop: int
-) -> Filters:
-    """`up` and `down` are the arguments of `lowpass`."""
-    return Filters(lowpass(*up), lowpass(*down), up_factor, down_factor, crop)
 
 
 def _kaiser_alpha(attenuation_db: float) -> float:

@@ -11,7 +11,7 @@ from dnnlib.accumulation import groups_of
 from dnnlib.randomness import generator
 from training.data.training_set import TrainingSet
 from training.networks.anchor import Features
-from training.networks.enlarger import shrunk
+from training.networks.layers import shrunk
 from training.networks.prints import Prior
 
 MOST_PICTURES, MOST_FOR_MOMENTS, AT_ONCE = 1024, 128, 32  # the first bounds the cost at some seconds

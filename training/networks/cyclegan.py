@@ -1,5 +1,6 @@
 """CycleGAN's two residual generators."""
 
+from collections import OrderedDict
 from dataclasses import dataclass
 
 import torch
@@ -37,19 +38,14 @@ class MirroredConv(Conv):
         return super().forward(F.pad(x, [self.margin] * 4, mode="reflect"))
 
 
-class Normalised(nn.Module):
-    def __init__(self, conv: Conv | ConvTranspose) -> None:
-        super().__init__()
-        self.conv, self.norm = conv, plain_instance_norm(conv.outputs)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.conv(x))
+def normalised(conv: Conv | ConvTranspose) -> nn.Module:
+    return nn.Sequential(OrderedDict(conv=conv, norm=plain_instance_norm(conv.outputs)))
 
 
 class Block(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.first, self.second = (Normalised(MirroredConv(channels, channels, 3)) for _ in range(2))
+        self.first, self.second = (normalised(MirroredConv(channels, channels, 3)) for _ in range(2))
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.second(F.relu(self.first(x)))
@@ -59,13 +55,13 @@ class Generator(nn.Module):
     def __init__(self, config: GeneratorConfig, channels: int, low_dtype: torch.dtype) -> None:
         super().__init__()
         widths = [width_at(level, config) for level in range(3)]
-        self.first = Normalised(MirroredConv(channels, widths[0], 7))
+        self.first = normalised(MirroredConv(channels, widths[0], 7))
         self.down = nn.ModuleList(
-            Normalised(Conv(widths[level], widths[level + 1], 3, 2, bias=False, init=SMALL_NORMAL)) for level in (0, 1)
+            normalised(Conv(widths[level], widths[level + 1], 3, 2, bias=False, init=SMALL_NORMAL)) for level in (0, 1)
         )
         self.blocks = nn.Sequential(*(Block(widths[2]) for _ in range(config.blocks)))
         self.up = nn.ModuleList(
-            Normalised(ConvTranspose(widths[level + 1], widths[level], 3, 2, bias=False, init=SMALL_NORMAL))
+            normalised(ConvTranspose(widths[level + 1], widths[level], 3, 2, bias=False, init=SMALL_NORMAL))
             for level in (1, 0)
         )
         self.last = MirroredConv(widths[0], channels, 7, bias=True)

@@ -14,11 +14,6 @@ DEPTH = 4  # residual layers at the small size, where they cost least
 INNER, LAST = Init("equalised", math.sqrt(2)), Init("equalised", 0.03)  # at first it adds next to nothing
 
 
-def shrunk(images: Tensor, factor: int) -> Tensor:
-    """What the enlarger undoes."""
-    return F.avg_pool2d(contiguous_on_mps(images), factor) if factor > 1 else images
-
-
 class Enlarger(nn.Module):
     """Adds detail to a bilinear enlargement. `factor` is 2 or 4, and pictures may have any size."""
 

@@ -125,14 +125,12 @@ class Conv(Layer):
 
 
 class ConvTranspose(Layer):
-    """The default padding multiplies the size by the stride."""
+    """It multiplies the size by the stride."""
 
-    def __init__(
-        self, inputs: int, outputs: int, kernel: int, stride: int = 1, padding: int | None = None, **options: Any
-    ) -> None:
+    def __init__(self, inputs: int, outputs: int, kernel: int, stride: int = 1, **options: Any) -> None:
         super().__init__((inputs, outputs, kernel, kernel), outputs, **options)
-        self.stride, self.padding = stride, (kernel - 1) // 2 if padding is None else padding
-        self.extra = stride + 2 * self.padding - kernel if padding is None else 0
+        self.stride, self.padding = stride, (kernel - 1) // 2
+        self.extra = stride + 2 * self.padding - kernel
 
     def forward(self, x: Tensor) -> Tensor:
         weight, bias = self._cast(x.dtype)
@@ -199,6 +197,10 @@ class PerSampleCritic(nn.Module):
 
 def enlarged(x: Tensor, factor: int = 2) -> Tensor:
     return F.interpolate(x, scale_factor=factor) if factor > 1 else x
+
+
+def shrunk(x: Tensor, factor: int = 2) -> Tensor:
+    return F.avg_pool2d(contiguous_on_mps(x), factor) if factor > 1 else x
 
 
 def contiguous_on_mps(x: Tensor) -> Tensor:

@@ -15,16 +15,7 @@ from dnnlib.ops.modes import channels_last
 from training.data.shape import DataShape
 from training.networks.blocks import Design, ProjectionHead, Stem, Unit, flattened, with_labels
 from training.networks.interfaces import FeatureLayer, LatentGenerator
-from training.networks.layers import (
-    Conv,
-    DoublingConv,
-    HalvingConv,
-    Init,
-    Linear,
-    contiguous_on_mps,
-    enlarged,
-    minibatch_stddev,
-)
+from training.networks.layers import Conv, DoublingConv, HalvingConv, Init, Linear, enlarged, minibatch_stddev, shrunk
 
 HIDDEN, OUTPUT = Init("equalised", math.sqrt(2)), Init("equalised")
 EPSILON = 1e-8
@@ -108,6 +99,6 @@ class Discriminator(nn.Module):
         for below in reversed(range(stage)):
             x = self.blocks[below](x)
             if fade is not None and below == stage - 1:
-                x = self.from_picture[below](F.avg_pool2d(contiguous_on_mps(narrow), 2)).lerp(x, fade.to(x.dtype))
+                x = self.from_picture[below](shrunk(narrow)).lerp(x, fade.to(x.dtype))
         x = self.conv(minibatch_stddev(x.to(pictures.dtype), self.mbstd_group))
         return self.verdict(self.dense(flattened(x)), labels)

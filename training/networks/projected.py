@@ -16,7 +16,7 @@ from dnnlib.options import is_word
 from dnnlib.settings import setting
 from training.data.shape import DataShape
 from training.engine.limits import MAX_SIDE
-from training.networks.layers import Conv, Init, Linear, contiguous_on_mps
+from training.networks.layers import Conv, Init, Linear, shrunk
 from training.networks.levels import BaseNetworkConfig
 from training.networks.norms import BatchNorm, GroupNorm
 from training.networks.pretrained.backbone import PRETRAINED, RANDOM, STRIDES, TRANSFERRED, Backbone
@@ -88,8 +88,7 @@ class Projector(nn.Module):
 
     def forward(self, images: Tensor) -> list[Tensor]:
         """Maps at strides 2, 4, 8 and 16. It keeps the samples apart."""
-        if (excess := images.shape[2] // self.size[0]) > 1:  # or bilinear shrinking would skip pixels
-            images = F.avg_pool2d(contiguous_on_mps(images), excess)
+        images = shrunk(images, images.shape[2] // self.size[0])  # or bilinear shrinking would skip pixels
         if images.shape[2:] != self.size:
             images = F.interpolate(images, self.size, mode="bilinear")
         maps: list[Tensor] = []

@@ -22,8 +22,8 @@ from training.networks.layers import (
     HalvingConv,
     Init,
     Linear,
-    contiguous_on_mps,
     enlarged,
+    shrunk,
 )
 from training.networks.levels import Level
 
@@ -94,7 +94,7 @@ class WGANGPGenerator(Generator):
 
 class Halving(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
-        return F.avg_pool2d(contiguous_on_mps(x), 2)
+        return shrunk(x)
 
 
 class WGANGPDiscriminator(Discriminator):
@@ -181,16 +181,13 @@ class DiscriminatorBlock(nn.Module):
         hidden, spectral = outputs if first else inputs, design.spectral
         conv = Conv(inputs, hidden, 3, bias=design.bias, init=BEFORE_RELU, spectral=spectral)
         self.conv0 = Unit(conv, design.make_norm(hidden), 0)
-        self.conv1 = (
-            HalvingConv(hidden, outputs, init=BEFORE_RELU, spectral=spectral)
-            if halves
-            else Conv(hidden, outputs, 3, init=BEFORE_RELU, spectral=spectral)
-        )
+        second = HalvingConv if halves else partial(Conv, kernel=3)
+        self.conv1 = second(hidden, outputs, init=BEFORE_RELU, spectral=spectral)
         self.skip = Conv(inputs, outputs, 1, bias=False, init=XAVIER, spectral=spectral) if halves else nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.conv1(self.conv0(x if self.first else F.relu(x)))
-        return y + self.skip(F.avg_pool2d(contiguous_on_mps(x), 2) if self.halves else x)
+        return y + self.skip(shrunk(x) if self.halves else x)
 
 
 class SNGANDiscriminator(Discriminator):
@@ -210,15 +207,9 @@ class SNGANDiscriminator(Discriminator):
 
 
 Architecture = Literal["dcgan", "lsgan", "wgan-gp", "sngan"]
-GENERATORS: dict[Architecture, Callable[[DataShape, int, Design], Generator]] = {
-    "dcgan": DCGANGenerator,
-    "lsgan": LSGANGenerator,
-    "wgan-gp": WGANGPGenerator,
-    "sngan": SNGANGenerator,
-}
-DISCRIMINATORS: dict[Architecture, Callable[[DataShape, Design], Discriminator]] = {
-    "dcgan": DCGANDiscriminator,
-    "lsgan": LSGANDiscriminator,
-    "wgan-gp": WGANGPDiscriminator,
-    "sngan": SNGANDiscriminator,
+ARCHITECTURES: dict[Architecture, tuple[Callable[..., Generator], Callable[..., Discriminator]]] = {
+    "dcgan": (DCGANGenerator, DCGANDiscriminator),
+    "lsgan": (LSGANGenerator, LSGANDiscriminator),
+    "wgan-gp": (WGANGPGenerator, WGANGPDiscriminator),
+    "sngan": (SNGANGenerator, SNGANDiscriminator),
 }

@@ -16,8 +16,8 @@ from dnnlib.settings import setting
 from training.data.shape import DataShape
 from training.engine.phase import REALS, Outcome, Phase
 from training.networks.anchor import Features, feature_distance
-from training.networks.enlarger import Enlarger, shrunk
-from training.networks.layers import contiguous_on_mps
+from training.networks.enlarger import Enlarger
+from training.networks.layers import contiguous_on_mps, shrunk
 from training.recipes.losses import per_sample
 
 CROP = 24  # pixels a side, before enlarging

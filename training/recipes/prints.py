@@ -24,7 +24,7 @@ from training.engine.phase import REALS, Outcome, Phase
 from training.engine.progress import Progress
 from training.networks.anchor import FeatureCriticConfig, FeatureHeads, Features, feature_distance
 from training.networks.codes import fit_codes
-from training.networks.enlarger import shrunk
+from training.networks.layers import shrunk
 from training.networks.levels import doublings_to
 from training.networks.prints import PrintsGenerator, PrintsGeneratorConfig, small_shape
 from training.recipes.base import NORM_GROUP_SETTING, AdamConfig, AveragedConfig, NormConfig, with_input

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 
 from dnnlib.ops import filtered
 from dnnlib.ops.filtered import filtered_activation
-from dnnlib.ops.lowpass import designed, lowpass
+from dnnlib.ops.lowpass import Filters, lowpass
 
 
 def plain(x, scale, bias, style, filters, clamp):
@@ -34,7 +34,7 @@ def operands(*size):
 
 def filters_of(up, down, crop, radial=False):
     up_taps, down_taps = (6 * factor if factor > 1 else 1 for factor in (up, down))
-    return designed((up_taps, 0.4 / up, 0.1), (down_taps, 0.4 / down, 0.1, radial), up, down, crop)
+    return Filters(lowpass(up_taps, 0.4 / up, 0.1), lowpass(down_taps, 0.4 / down, 0.1, radial), up, down, crop)
 
 
 @pytest.mark.parametrize("clamp", [0, 0.25])

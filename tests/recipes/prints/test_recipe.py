@@ -10,7 +10,7 @@ from tests.support import cli, make_zip, run
 from training.engine.inputs import sample_inputs
 from training.engine.progress import Progress
 from training.inference.load import load_generator
-from training.networks.enlarger import shrunk
+from training.networks.layers import shrunk
 from training.runs.launch import make_plan
 from training.runs.request import make_request
 

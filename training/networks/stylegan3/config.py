@@ -4,11 +4,12 @@ Lengths are in sides of a square picture, so a rate is pixels per side and a fre
 picture is a window of another size on the same plane.
 """
 
+import functools
 import math
 from dataclasses import dataclass
 
 from dnnlib.errors import SteadyGANError
-from dnnlib.ops.lowpass import Filters, designed
+from dnnlib.ops.lowpass import Filters, lowpass
 from dnnlib.settings import setting
 from training.data.shape import DataShape
 from training.engine.limits import MAX_LAYERS, MAX_SIDE
@@ -73,19 +74,16 @@ def bands_of(config: GeneratorConfig, shape: DataShape) -> list[Band]:
     return bands
 
 
+@functools.cache
 def filters_between(config: GeneratorConfig, source: Band, band: Band) -> Filters:
     """The activation runs at a rate above both bands'. All grids share their centre."""
     rate = config.oversampling * band.rate
     up, down = rate // source.rate, rate // band.rate
     up_taps, down_taps = (config.filter_size * factor if factor > 1 else 1 for factor in (up, down))
     spare = (source.width + config.kernel - 2) * up + up_taps - (band.width - 1) * down - down_taps
-    return designed(
-        (up_taps, source.cutoff / rate, source.half_width / rate),
-        (down_taps, band.cutoff / rate, band.half_width / rate, band.radial),
-        up,
-        down,
-        spare // 2,
-    )
+    up_filter = lowpass(up_taps, source.cutoff / rate, source.half_width / rate)
+    down_filter = lowpass(down_taps, band.cutoff / rate, band.half_width / rate, band.radial)
+    return Filters(up_filter, down_filter, up, down, spare // 2)
 
 
 def _check(config: GeneratorConfig, side: int) -> None:

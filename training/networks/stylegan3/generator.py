@@ -94,9 +94,6 @@ class Layer(_Modulated):
 
 
 class ToImage(_Modulated):
-    def __init__(self, config: GeneratorConfig, source: Band, band: Band) -> None:
-        super().__init__(config, source, band, 1)
-
     def styles(self, w: Tensor) -> Tensor:
         return self.affine(w) * (self.magnitude_ema * self.weight.shape[1]).rsqrt()
 
@@ -117,7 +114,7 @@ class Synthesis(nn.Module):
         self.input = FourierInput(config.w_dim, bands[0])
         self.layers: list[Layer | ToImage] = [
             *(Layer(config, source, band) for source, band in zip([bands[0], *bands], bands, strict=False)),
-            ToImage(config, bands[-1], picture),
+            ToImage(config, bands[-1], picture, kernel=1),
         ]
         for layer in self.layers:
             self.add_module(layer.band.name, layer)
