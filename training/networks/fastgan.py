@@ -100,11 +100,10 @@ class FastGAN(LatentGenerator):
         )
         self.torgb = Conv(widths[-1], shape.channels, 3, spectral=True)
         self.noise_sizes = [rows * columns * 4**level for level in range(1, top + 1) for _ in range(2 * full)]
-        self.noise_size, self._widths = sum(self.noise_sizes), widths
+        self.noise_size = sum(self.noise_sizes)
 
     def feature_layers(self) -> list[FeatureLayer]:
-        levels = zip(self.blocks, self._widths[1:], strict=True)
-        return [FeatureLayer(layer, width) for block, width in levels for layer in block.children()]
+        return [FeatureLayer(one, one.conv.outputs // 2) for one in self.modules() if isinstance(one, GatedConv)]
 
     def forward(self, z: Tensor, labels: Tensor, noise: Tensor | None = None) -> Tensor:
         """noise: N(0, 1) values [N, noise_size]. The light form takes none."""

@@ -21,7 +21,7 @@ from training.engine.phase import FAKE_LABELS, REALS, Observed, Outcome, Phase, 
 from training.networks.layers import advance_spectral_norms
 from training.networks.projected import Projector
 from training.recipes.losses import Loss, PairedLoss, per_sample
-from training.recipes.penalties import SIDES, Penalty, Scores, penalty_figures, sides_of, watched
+from training.recipes.penalties import SIDES, Penalty, Scores, penalty_figures, watched
 
 
 class Generator(Protocol):
@@ -221,7 +221,8 @@ def lazy_phases(objective: Objective, optimizer: Optimizer, batch: int, **option
     phases: list[Phase] = []
     for interval in filter(None, intervals):
         penalties = penalties_of(objective.critics, interval)
-        name, sides = f"Dreg{interval if phases else ''}", sides_of(penalties)
+        name = f"Dreg{interval if phases else ''}"
+        sides = [side for side in SIDES if any(side in penalty.sides for penalty in penalties)]
         draw, loss = partial(objective.draw, sides, penalties), partial(_lazy_loss, objective, interval, sides)
         phase = Phase(name, optimizer, batch, draw, loss, _reads(sides, False, penalties), prepare=objective.prepare)
         phases.append(replace(phase, every=interval, weight=interval, **options))

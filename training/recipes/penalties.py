@@ -108,7 +108,3 @@ def penalty_figures(penalties: Sequence[Penalty], scores: Scores) -> dict[str, T
         weighted = values * drawn.get("weight", penalty.weight)
         figures["D/reg"] = figures["D/reg"] + weighted if "D/reg" in figures else weighted
     return figures
-
-
-def sides_of(penalties: Sequence[Penalty]) -> list[str]:
-    return [side for side in SIDES if any(side in penalty.sides for penalty in penalties)]

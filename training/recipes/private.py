@@ -58,9 +58,8 @@ class PrivateObjective(Objective):
         return views
 
     def _side_loss(self, side: str, views: Inputs) -> Outcome:
-        return summed(
-            (self._critic_side_loss(critic, side, views) for critic in self.critics), under("observed", views)
-        )
+        outcomes = [self._critic_side_loss(critic, side, views) for critic in self.critics]
+        return summed(outcomes, under("observed", views))
 
     def _critic_side_loss(self, critic: Critic, side: str, views: Inputs) -> Outcome:
         view, penalties = under(critic.key("view"), views), _of_side(critic.penalties, side)

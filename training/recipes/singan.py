@@ -62,7 +62,12 @@ class SinGAN(GAN):
     keys_by_path = True
 
     def __init__(self, config: SinGANConfig, shape: DataShape, placement: Placement) -> None:
-        _check_schedule(config)
+        step_images = config.training.batch * config.discriminator.repeats
+        if step_images > config.schedule.scale_images:
+            raise SteadyGANError(
+                f"One step counts {step_images} pictures, and a scale lasts for {config.schedule.scale_images}, so "
+                "scales would be left out. Lower --batch, or start a run with a higher schedule.scale_kimg."
+            )
         super().__init__(config, shape, placement)
         self.shape = self.G.shape
         levels = (singan.Level(shape.channels, size) for size in self.G.sizes)
@@ -174,12 +179,3 @@ class SinGAN(GAN):
 
 def _by_scale(modules: Iterable[nn.Module]) -> nn.ModuleDict:
     return nn.ModuleDict({f"scale{scale}": module for scale, module in enumerate(modules)})
-
-
-def _check_schedule(config: SinGANConfig) -> None:
-    step_images = config.training.batch * config.discriminator.repeats
-    if step_images > config.schedule.scale_images:
-        raise SteadyGANError(
-            f"One step counts {step_images} pictures, and a scale lasts for {config.schedule.scale_images}, so scales "
-            "would be left out. Lower --batch, or start a run with a higher schedule.scale_kimg."
-        )

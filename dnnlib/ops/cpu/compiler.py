@@ -25,16 +25,13 @@ def compiled(instructions: str, machine: Any) -> bytes:
 
     # With the constants in the code's own section, the assembler resolves every address, and no linker is needed.
     assembly = re.sub(r"\.section.*", ".text", machine.emit_assembly(module)).replace("\nkernel:", "\nkernel:\nstart:")
-    whole = binding.parse_assembly("\n".join(f'module asm "{line}"' for line in _escaped(f"jmp start\n{assembly}")))
+    escaped = f"jmp start\n{assembly}".replace("\\", r"\5C").replace('"', r"\22")
+    whole = binding.parse_assembly("\n".join(f'module asm "{line}"' for line in escaped.splitlines()))
     whole.triple = TRIPLE
     sections = binding.ObjectFileRef.from_data(machine.emit_object(whole)).sections()
     found = {section.name(): section.data() for section in sections}
     assert b".rela.text" not in found, "a kernel may call no library"
     return bytes(found[b".text"])
-
-
-def _escaped(text: str) -> list[str]:
-    return text.replace("\\", r"\5C").replace('"', r"\22").splitlines()
 
 
 def main(cpu: str) -> None:

@@ -16,7 +16,6 @@ from dnnlib.ops.conv import conv2d
 from dnnlib.ops.fused.activation import Operands
 from dnnlib.ops.modes import channels_last, wants_fused_kernels
 from dnnlib.ops.weights import scaled
-from dnnlib.randomness import Key
 from dnnlib.settings import setting
 from training.data.shape import DataShape
 from training.engine.limits import MAX_CHANNELS, MAX_LAYERS
@@ -139,6 +138,8 @@ class Head(nn.Module):
 class Discriminator(nn.Module):
     """`low_dtype` is for the largest levels."""
 
+    draw_weights = draw_unit_weights
+
     def __init__(self, config: DiscriminatorConfig, shape: DataShape, low_dtype: torch.dtype | None = None) -> None:
         super().__init__()
         levels = levels_of(shape, config.cbase, config.cmax, config.doublings)[::-1]
@@ -154,9 +155,6 @@ class Discriminator(nn.Module):
         )
         self.b4 = Head(config, levels[-1], width if shape.label_dim else 1)
         self.low_dtype = low_dtype
-
-    def draw_weights(self, key: Key) -> None:
-        draw_unit_weights(self, key)
 
     def freezable_layers(self) -> list[nn.Module]:
         return [layer for block in self.blocks for layer in block.children()]

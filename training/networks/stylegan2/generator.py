@@ -16,7 +16,7 @@ from dnnlib.ops.activation import GAIN, Readers, activate, activate_fused, has_k
 from dnnlib.ops.conv import conv2d, conv_transpose2d
 from dnnlib.ops.fused.activation import Operands
 from dnnlib.ops.weights import scaled, with_squares
-from dnnlib.randomness import Drawn, Draws, Inputs, Key
+from dnnlib.randomness import Drawn, Draws, Inputs
 from dnnlib.settings import setting
 from training.data.shape import DataShape
 from training.engine.limits import MAX_LATENT, MAX_LAYERS
@@ -220,12 +220,11 @@ class LatentMapping(Mapping):
 class MappedGenerator(StyleSampler, LatentGenerator):
     """What StyleGAN3 shares: the mapping, its running mean, and truncation."""
 
+    draw_weights = draw_unit_weights
+
     def __init__(self, config: Any, shape: DataShape) -> None:
         super().__init__(shape, config.z_dim)
         self.config, self.w_dim, self.mapping = config, config.w_dim, LatentMapping(config, shape.label_dim)
-
-    def draw_weights(self, key: Key) -> None:
-        draw_unit_weights(self, key)
 
     def map(self, z: Tensor, labels: Tensor | None = None, truncation: float | Tensor = 1.0) -> Tensor:
         """[N, z_dim] to [N, num_ws, w_dim]."""

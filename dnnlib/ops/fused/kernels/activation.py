@@ -22,7 +22,6 @@ from dnnlib.ops.fused.kernels.tiles import (
     SIZES,
     activated,
     gated,
-    helper,
     per_channel,
     place,
     read,
@@ -110,11 +109,11 @@ def backward(
         s_sum += g * y
         A_sums = add_to_each(A_sums, p_grad, v, PLANES)
         M_sums = add_to_each(M_sums, y, G, COLOURS)
-    _write_lines(sums, (d_sum,), channel, channels, SCALE_AT, 1)
-    _write_lines(sums, A_sums, channel, channels, SPREAD_AT, PLANES)
-    _write_lines(sums, (b_sum,), channel, channels, BIAS_AT, 1)
-    _write_lines(sums, (s_sum,), channel, channels, STYLE_AT, 1)
-    _write_lines(sums, M_sums, channel, channels, TO_COLOURS_AT, COLOURS)
+    write_sums(sums, (d_sum,), channel, channels, SCALE_AT, 1)
+    write_sums(sums, A_sums, channel, channels, SPREAD_AT, PLANES)
+    write_sums(sums, (b_sum,), channel, channels, BIAS_AT, 1)
+    write_sums(sums, (s_sum,), channel, channels, STYLE_AT, 1)
+    write_sums(sums, M_sums, channel, channels, TO_COLOURS_AT, COLOURS)
 
 
 @triton.jit(do_not_specialize=SIZES)
@@ -171,17 +170,8 @@ def second(
         s_sum += g * y_dot
         A_sums = add_to_each(add_to_each(A_sums, p_grad_dot, v, PLANES), p_grad, v_dot, PLANES)
         M_sums = add_to_each(M_sums, y_dot, G, COLOURS)
-    _write_lines(sums, (d_sum,), channel, channels, SCALE_AT, 1)
-    _write_lines(sums, A_sums, channel, channels, SPREAD_AT, PLANES)
-    _write_lines(sums, (b_sum,), channel, channels, BIAS_AT, 1)
-    _write_lines(sums, (s_sum,), channel, channels, STYLE_AT, 1)
-    _write_lines(sums, M_sums, channel, channels, TO_COLOURS_AT, COLOURS)
-
-
-@helper
-def _write_lines(
-    sums: tensor, tiles: tl.tuple, channel: tensor, channels: tensor, FIRST: constexpr, LINES: constexpr
-) -> None:
-    if FIRST >= 0:
-        for line in tl.static_range(LINES):
-            write_sums(sums, FIRST + line, tiles[line], channel, channels)
+    write_sums(sums, (d_sum,), channel, channels, SCALE_AT, 1)
+    write_sums(sums, A_sums, channel, channels, SPREAD_AT, PLANES)
+    write_sums(sums, (b_sum,), channel, channels, BIAS_AT, 1)
+    write_sums(sums, (s_sum,), channel, channels, STYLE_AT, 1)
+    write_sums(sums, M_sums, channel, channels, TO_COLOURS_AT, COLOURS)

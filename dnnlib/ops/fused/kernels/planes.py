@@ -73,8 +73,12 @@ def write_planes(
 
 
 @helper
-def write_sums(sums: tensor, line: tensor, tile: tensor, channel: tensor, channels: tensor) -> None:
-    """The tile's sum over its columns. sums: [lines, patches of all samples, channels]."""
-    blocks = tl.cdiv(channels, tile.shape[1])
-    patch = (line * (tl.num_programs(0) // blocks) + tl.program_id(0) // blocks).to(tl.int64)
-    tl.store(sums + patch * channels + channel, tl.sum(tile, 0, keep_dims=True), channel < channels)
+def write_sums(
+    sums: tensor, tiles: tl.tuple, channel: tensor, channels: tensor, FIRST: constexpr, LINES: constexpr
+) -> None:
+    """Each tile's sum over its columns, from line FIRST on. sums: [lines, patches of all samples, channels]."""
+    if FIRST >= 0:
+        for line in tl.static_range(LINES):
+            blocks = tl.cdiv(channels, tiles[line].shape[1])
+            patch = ((FIRST + line) * (tl.num_programs(0) // blocks) + tl.program_id(0) // blocks).to(tl.int64)
+            tl.store(sums + patch * channels + channel, tl.sum(tiles[line], 0, keep_dims=True), channel < channels)
