@@ -189,5 +189,5 @@ class Generator(MovableSampler, MappedGenerator):
         super().update(observed)
         magnitudes = observed["magnitudes"]
         decay = 0.5 ** (len(magnitudes) / (1000 * self.config.magnitude_half_life_kimg))
-        running = [layer.magnitude_ema for layer in self.synthesis.layers]
+        running: list[Tensor] = [layer.magnitude_ema for layer in self.synthesis.layers]
         torch._foreach_lerp_(running, like(magnitudes.mean(0), running[0]).unbind(), 1 - decay)
