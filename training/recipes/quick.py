@@ -112,6 +112,7 @@ class MuonRecipe(Generative):
         return optimizer
 
     def lr_scale(self, progress: Progress) -> float:
+        """The share of the learning rates."""
         schedule, training = self.config.schedule, self.config.training
         since_restart = progress.images - round(1000 * schedule.restart_kimg)
         steps = since_restart // training.batch if schedule.restart_kimg and since_restart >= 0 else progress.step

@@ -71,13 +71,15 @@ class Static(GAN):
     def make_generator(cls, config: StaticConfig, shape: DataShape, low_dtype: torch.dtype | None) -> Generator:
         G = config.generator
         design = Design(G.cbase, G.cmax, G.norm, config.norm.group, activation_dtype=low_dtype)
-        return ARCHITECTURES[G.architecture][0](shape, G.z_dim, design)
+        make, _ = ARCHITECTURES[G.architecture]
+        return make(shape, G.z_dim, design)
 
     def make_discriminator(self) -> Discriminator:
         D, logit_bias = self.config.discriminator, not self.config.loss.ignores_offset
         low_dtype = self.placement.activation_dtype
         design = Design(D.cbase, D.cmax, D.norm, self.config.norm.group, D.spectral_norm, logit_bias, low_dtype)
-        return ARCHITECTURES[D.architecture][1](self.shape, design)
+        _, make = ARCHITECTURES[D.architecture]
+        return make(self.shape, design)
 
     def phases(self, progress: Progress) -> Sequence[Phase]:
         return self.fixed_phases[:1] if progress.step < self.config.discriminator.warmup_steps else self.fixed_phases
