@@ -132,7 +132,8 @@ def test_a_timelapse_enlarges_an_early_stages_cells(tmp_path):
     early = np.random.default_rng(0).integers(0, 256, (4, 4, 4, 1), np.uint8)
     for name, cells in {"fakes_init.png": early, "fakes000001.png": early.repeat(2, 1).repeat(2, 2)}.items():
         save_png(tile(cells, 2), tmp_path / name, {"cell": f"{cells.shape[2]}x{cells.shape[1]}"})
-    first, second = timelapse._of_grids(tmp_path, DataShape(8, 8, 1), None).frames
+    grids = [tmp_path / "fakes_init.png", tmp_path / "fakes000001.png"]
+    _, (first, second) = timelapse._of_grids(grids, DataShape(8, 8, 1), None)
     assert first.shape == (16, 16, 1) and np.array_equal(first, second)
 
 
