@@ -16,13 +16,12 @@ from pathlib import Path
 
 import torch
 
-from dnnlib.devices import Placement
 from dnnlib.distributed.group import ProcessGroup
 from dnnlib.shared_cpu import yielding_when_crowded
-from dnnlib.switches import keep_freed_memory
 from training.data.convert.options import ConvertOptions
 from training.data.convert.tool import convert
 from training.engine.step import Stepper
+from training.runs.assemble import assembled
 from training.runs.launch import make_plan
 from training.runs.request import make_request
 
@@ -62,16 +61,7 @@ def step_seconds(stepper: Stepper, threads: int, yielding: bool) -> float:
         return (time.perf_counter() - start) / STEPS
 
 
-def main(folder: Path, precision: str = "auto") -> None:
-    convert(ConvertOptions(PICTURES, folder / "demo.zip", workers=1))
-    options = OPTIONS | {"data": folder / "demo.zip", "device": "cpu", "precision": precision}
-    plan = make_plan(make_request(options))
-    placement = Placement(torch.device("cpu"), plan.execution.precision or "fp32")
-    recipe = plan.build_recipe(placement.device)
-    recipe.initialise()
-    keep_freed_memory()
-    stepper = Stepper(recipe, plan.data, 0, placement, ProcessGroup(), round_size=plan.execution.batch_gpu)
-    stepper.step()
+def compare(stepper: Stepper) -> None:
     threads = torch.get_num_threads()
     ways = {"one thread": (1, False), "always spinning": (threads, False), "SteadyGAN": (threads, True)}
     for machine, programs in (("idle", 0), ("busy", max((os.cpu_count() or 2) // 2, 1))):
@@ -82,6 +72,14 @@ def main(folder: Path, precision: str = "auto") -> None:
                     times[name].append(step_seconds(stepper, *way) * 1000)
         for name, each in times.items():
             print(f"{machine}, {name}: {statistics.median(each):.0f} ms a step ({min(each):.0f} to {max(each):.0f})")
+
+
+def main(folder: Path, precision: str = "auto") -> None:
+    convert(ConvertOptions(PICTURES, folder / "demo.zip", workers=1))
+    options = OPTIONS | {"data": folder / "demo.zip", "device": "cpu", "precision": precision}
+    with assembled(make_plan(make_request(options)), ProcessGroup(), print) as stepper:
+        stepper.step()
+        compare(stepper)
 
 
 if __name__ == "__main__":

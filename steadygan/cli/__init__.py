@@ -1,4 +1,4 @@
-"""The `steadygan` command. Each subcommand is the `command` of the module with its name."""
+"""The `steadygan` command. It loads only the module of the subcommand that is asked for."""
 
 import importlib
 
@@ -6,26 +6,13 @@ import click
 
 from steadygan import __version__
 
-COMMANDS = (
-    "demo",
-    "dataset",
-    "train",
-    "sweep",
-    "benchmark",
-    "networks",
-    "inspect",
-    "report",
-    "metrics",
-    "explore",
-    "generate",
-    "translate",
-    "mix",
-    "video",
-    "project",
-    "directions",
-    "blend",
-    "export",
-)
+# Each command's module, in the order of --help.
+COMMANDS = {
+    **{name: name for name in ("demo", "dataset", "train", "sweep", "benchmark")},
+    **dict.fromkeys(("report", "metrics"), "judging"),
+    **dict.fromkeys(("explore", "generate", "translate", "mix", "video", "project", "directions"), "drawing"),
+    **dict.fromkeys(("networks", "inspect", "blend", "export"), "networks"),
+}
 
 
 class _Commands(click.Group):
@@ -33,7 +20,8 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return importlib.import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+        members = vars(importlib.import_module(f"{__name__}.{COMMANDS[cmd_name]}")) if cmd_name in COMMANDS else {}
+        return members.get(f"{cmd_name}_command", members.get("command"))
 
 
 @click.group(cls=_Commands)

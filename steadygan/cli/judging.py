@@ -1,15 +1,21 @@
-"""`steadygan metrics`."""
+"""The commands that score and compare runs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
 
 import click
 
+from dnnlib.options import Option
 from steadygan.cli.common import Command, flags, network_option
+from training.inference.options import Force
 from training.metrics.options import MetricOptions
 
 
 @click.command("metrics", cls=Command)
 @network_option
 @flags(MetricOptions, "options")
-def command(network: str, options: MetricOptions) -> None:
+def metrics_command(network: str, options: MetricOptions) -> None:
     """Measure how good a trained network is.
 
     \b
@@ -27,3 +33,24 @@ def command(network: str, options: MetricOptions) -> None:
     from training.metrics.afterwards import measure_network
 
     measure_network(network, options)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions:
+    output: Annotated[
+        Path | None, Option("Where to write.", default="RUN/report.html for one run, else comparison.html")
+    ] = None
+    force: Force = False
+
+
+@click.command("report", cls=Command)
+@click.argument("runs", metavar="RUN...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@flags(ReportOptions, "options")
+def report_command(runs: tuple[Path, ...], options: ReportOptions) -> None:
+    """Compare runs on one page: curves, pictures, settings and warnings.
+
+    RUN is a run's folder, or a folder of runs.
+    """
+    from training.report.page import write_report
+
+    click.echo(f"Wrote {click.format_filename(write_report(runs, options.output, options.force))}")
