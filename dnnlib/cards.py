@@ -8,6 +8,8 @@ import warnings
 
 import torch
 
+from dnnlib.errors import first_line
+
 _OLDEST_DRIVER = {12: 525, 13: 580}  # by CUDA's major version
 _DRIVER_FAULT = re.compile(r"too old|Error 80[34]")  # 803 and 804: the driver and its libraries do not match
 
@@ -63,7 +65,7 @@ def _failure_to_start() -> str:
     try:
         torch.cuda.init()
     except (RuntimeError, AssertionError) as error:
-        return str(error).partition("\n")[0].rstrip(".")
+        return first_line(error)
     return ""
 
 

@@ -28,6 +28,11 @@ def describe_os_error(error: OSError) -> str:
     return f"{place}{error.strerror or error}"
 
 
+def first_line(error: BaseException) -> str:
+    """Libraries' messages may run to pages."""
+    return str(error).strip().partition("\n")[0].rstrip(".:") or type(error).__name__
+
+
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

@@ -13,7 +13,7 @@ from torch import Tensor
 from dnnlib import log
 from dnnlib.distributed.signals import StopFlag, StoppedError
 from dnnlib.distributed.watch import PeerError, Watch, silence_of
-from dnnlib.errors import SteadyGANError
+from dnnlib.errors import SteadyGANError, first_line
 
 T = TypeVar("T")
 _WITHOUT_LIMIT = timedelta(days=30)
@@ -179,7 +179,7 @@ class _JoinedGroup(ProcessGroup):
             return PeerError(failure)
         if "timed out" in str(error).lower() or "timeout" in str(error).lower():
             return silence_of(silent, self._timeout.total_seconds())
-        return PeerError(f"Lost contact with another process ({str(error).splitlines()[0]})")
+        return PeerError(f"Lost contact with another process ({first_line(error)})")
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dnnlib.errors import SteadyGANError, import_extra
+from dnnlib.errors import SteadyGANError, first_line, import_extra
 from dnnlib.log import warn
 from dnnlib.ops.modes import stock_ops
 from training.checkpoints.convert import portable_generator
@@ -119,7 +119,7 @@ def traced(
                 verbose=False,
             )
     except torch.onnx.OnnxExporterError as error:  # a plug-in's network may do anything
-        reason = str(error.__cause__ or error).strip().partition("\n")[0]
+        reason = first_line(error.__cause__ or error)
         raise SteadyGANError(f"PyTorch cannot trace this network for ONNX ({reason}). Use safetensors.") from None
     assert program is not None
     for node in program.model.graph.all_nodes():

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dnnlib.download import cache_path, local_file
-from dnnlib.errors import SteadyGANError, describe_os_error, import_extra
+from dnnlib.errors import SteadyGANError, describe_os_error, first_line, import_extra
 from dnnlib.files import cache_folder, write_text
 from training.engine.model import Source
 
@@ -194,4 +194,4 @@ def _reason(error: Exception) -> str:
         return "it does not exist, or it needs a login. Check the name, or log in with `hf auth login`"
     if isinstance(error, OSError) and error.filename:
         return f"{describe_os_error(error).rstrip('.')}. STEADYGAN_CACHE chooses another folder"
-    return str(error).strip().partition("\n")[0].rstrip(".:") or type(error).__name__
+    return first_line(error)

@@ -14,6 +14,7 @@ from typing import Any
 
 from dnnlib.distributed.group import ProcessGroup
 from dnnlib.distributed.signals import StoppedError
+from dnnlib.errors import first_line
 from dnnlib.log import warn
 from dnnlib.settings import Settings
 from training.data.training_set import TrainingSet
@@ -24,7 +25,6 @@ from training.engine.logs import Logs, append_lines, format_duration, keep_recor
 from training.engine.model import SavedModel
 from training.engine.progress import DivergedError
 from training.engine.recovery import SETBACKS
-from training.engine.rounds import first_line
 from training.engine.snapshot import RunRecord, RunState, Snapshot, Ticks, write_snapshot
 from training.engine.statistics import Clock, Summary, single
 from training.engine.step import Stepper, validate

@@ -14,6 +14,7 @@ from torch.autograd.graph import saved_tensors_hooks
 from dnnlib.accumulation import share_of
 from dnnlib.devices import Placement
 from dnnlib.distributed.group import ProcessGroup
+from dnnlib.errors import first_line
 from dnnlib.log import warn
 from dnnlib.memory import free_bytes, is_out_of_memory
 from dnnlib.ops.modes import fixed_shapes, fused_kernels, wants_fused_kernels
@@ -75,11 +76,6 @@ def run_round(phase: Phase, inputs: Inputs, scale: Tensor) -> RoundResult:
 def signature(phase: Phase, inputs: Inputs) -> Hashable:
     """Rounds that share it launch the same kernels on the same weights."""
     return phase.loss, phase.prepare, phase.optimizer, *((name, values.shape) for name, values in inputs.items())
-
-
-def first_line(error: BaseException) -> str:
-    """Compilers' messages run to pages."""
-    return (str(error).strip() or type(error).__name__).splitlines()[0]
 
 
 class CompiledRounds:

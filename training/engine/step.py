@@ -15,7 +15,7 @@ from torch import Tensor
 from dnnlib.accumulation import Gradients, GradientSum, groups_of, rounds_of, share_of
 from dnnlib.devices import Placement, to_host
 from dnnlib.distributed.group import ProcessGroup
-from dnnlib.errors import SteadyGANError
+from dnnlib.errors import SteadyGANError, first_line
 from dnnlib.log import warn
 from dnnlib.memory import is_out_of_memory
 from dnnlib.ops.modes import fused_kernels
@@ -34,7 +34,6 @@ from training.engine.rounds import (
     GraphedRounds,
     RunRound,
     Trainables,
-    first_line,
     run_round,
     without_spilling,
 )

@@ -10,7 +10,7 @@ import torch
 
 from dnnlib.devices import Placement, synchronize
 from dnnlib.distributed.group import ProcessGroup
-from dnnlib.errors import SteadyGANError
+from dnnlib.errors import SteadyGANError, first_line
 from dnnlib.log import warn
 from dnnlib.memory import is_out_of_memory
 from dnnlib.ops.fused.check import cases, check, filtered_cases
@@ -22,7 +22,7 @@ from training.data.training_set import TrainingSet
 from training.engine.inputs import sample_inputs
 from training.engine.model import restore
 from training.engine.recipe import Recipe
-from training.engine.rounds import Trainables, first_line, fitting_round_size, run_round
+from training.engine.rounds import Trainables, fitting_round_size, run_round
 from training.engine.step import Stepper
 from training.inference.load import read_network
 from training.runs.hardware import loader_workers, process_device
@@ -179,7 +179,7 @@ def _obstacle_to_fused(recipe: Recipe, placement: Placement, insisted: bool) -> 
             check(case, placement.device, placement.activation_dtype)
         check(warp_case(**sizes), placement.device, placement.dtype)
     except Exception as error:  # Triton's kinds differ by platform and version
-        return first_line(error).rstrip(".")
+        return first_line(error)
     return None
 
 

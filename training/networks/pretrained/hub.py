@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from dnnlib.download import local_file
-from dnnlib.errors import SteadyGANError, import_extra
+from dnnlib.errors import SteadyGANError, first_line, import_extra
 
 _FILES = ("config.json", "model.safetensors")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -66,7 +66,3 @@ def loading(network: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise SteadyGANError(f"Cannot load the feature network {network}: {first_line(error)}") from None
-
-
-def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0].rstrip(".:") or type(error).__name__
