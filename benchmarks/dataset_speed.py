@@ -103,7 +103,6 @@ def main() -> None:
     parser.add_argument("benchmark", choices=["photos", "scaling", "readers"])
     parser.add_argument("work", type=Path)
     parser.add_argument("--other", help="a command to compare with, on the photographs")
-    parser.add_argument("--prepare", action="store_true", help="only make the inputs")
     arguments = parser.parse_args()
     work = arguments.work.resolve()
     jobs = {}
@@ -125,9 +124,8 @@ def main() -> None:
             jobs[f"convert {count:,}"] = [*OUR_TOOL, f"--source={folder}", f"--dest={archive}"], folder
             jobs[f"open the zip of {count:,}"] = [sys.executable, "-c", OPEN_DATASET, str(archive)], archive
             jobs[f"open the folder of {count:,}"] = [sys.executable, "-c", OPEN_DATASET, str(folder)], folder
-    if not arguments.prepare:
-        for title, (command, source) in jobs.items():
-            measure(title, command, source)
+    for title, (command, source) in jobs.items():
+        measure(title, command, source)
 
 
 if __name__ == "__main__":

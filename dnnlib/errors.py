@@ -5,6 +5,12 @@ import importlib
 from collections.abc import Sequence
 from types import ModuleType
 
+_FULL = (
+    *("out of memory", "can't allocate memory", "not enough memory", "bad_alloc"),
+    *("ALLOC_FAILED", "ALLOCATION_FAILED"),  # cuBLAS and cuDNN 8; cuDNN 9
+    "was unable to find an engine",  # PyTorch's words when no cuDNN plan gets its workspace
+)
+
 
 class SteadyGANError(Exception):
     """Its message names the cause and the fix, and is shown without a traceback."""
@@ -12,6 +18,15 @@ class SteadyGANError(Exception):
 
 class BadArgumentError(SteadyGANError, TypeError):
     """An argument of the Python API will not do."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """It imports nothing, since PyTorch itself may not have fitted."""
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    # The first is all that oneDNN says when a ulimit leaves no room for its generated code.
+    is_full = str(error) == "could not create a primitive" or any(sign in str(error) for sign in _FULL)
+    return isinstance(error, RuntimeError) and is_full
 
 
 def describe_memory_error(error: BaseException, remedies: Sequence[str] = ()) -> str:

@@ -1,4 +1,4 @@
-"""How much memory there is, how much is used, and what running out looks like."""
+"""How much memory there is, and how much is used."""
 
 import contextlib
 import sys
@@ -12,11 +12,6 @@ GIB = 2**30
 _USABLE_SHARE = 0.6  # of main memory: the heap keeps what is freed, and its gaps grow over the first steps
 _LIMIT_FILES = ("memory.max", "memory.high", "memory.limit_in_bytes")  # the last is version 1's
 _HELD = ("anon", "shmem"), ("total_rss", "total_shmem")  # in versions 2 and 1; cached files give way
-_FULL = (
-    *("out of memory", "can't allocate memory", "not enough memory", "bad_alloc"),
-    *("ALLOC_FAILED", "ALLOCATION_FAILED"),  # cuBLAS and cuDNN 8; cuDNN 9
-    "was unable to find an engine",  # PyTorch's words when no cuDNN plan gets its workspace
-)
 
 
 def free_bytes(device: torch.device, sharers: int = 1) -> int:
@@ -71,15 +66,6 @@ def forget_device_peak(device: torch.device) -> None:
     """cuDNN's autotuner tries each new convolution with as much workspace as it can get, and that is no need."""
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    if isinstance(error, torch.OutOfMemoryError | MemoryError):
-        return True
-    if not isinstance(error, RuntimeError):
-        return False
-    # The first is all that oneDNN says when a ulimit leaves no room for its generated code.
-    return str(error) == "could not create a primitive" or any(sign in str(error) for sign in _FULL)
 
 
 def free_in_cgroups(own: Path = Path("/proc/self")) -> list[int]:

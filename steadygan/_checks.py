@@ -10,8 +10,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from dnnlib.errors import BadArgumentError, SteadyGANError, describe_memory_error
-from dnnlib.memory import is_out_of_memory
+from dnnlib.errors import BadArgumentError, SteadyGANError, describe_memory_error, is_out_of_memory
 from dnnlib.options import Option, checked
 from training.inference.options import MOST_SEEDS, NOT_EMPTY, Truncation
 

@@ -8,7 +8,8 @@ from steadygan import __version__
 
 # Each command's module, in the order of --help.
 COMMANDS = {
-    **{name: name for name in ("demo", "dataset", "train", "sweep", "benchmark")},
+    **{name: name for name in ("demo", "dataset")},
+    **dict.fromkeys(("train", "sweep", "benchmark"), "train"),
     **dict.fromkeys(("report", "metrics"), "judging"),
     **dict.fromkeys(("explore", "generate", "translate", "mix", "video", "project", "directions"), "drawing"),
     **dict.fromkeys(("networks", "inspect", "blend", "export"), "networks"),

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import click
 
-from dnnlib.errors import SteadyGANError, describe_memory_error, describe_os_error
+from dnnlib.errors import SteadyGANError, describe_memory_error, describe_os_error, is_out_of_memory
 from dnnlib.garbage import loading_for_good
 from dnnlib.options import Declared, declared, from_flags, user_path
 from dnnlib.shared_cpu import yielding_when_crowded
@@ -52,17 +52,9 @@ class Command(click.Command):
         except OSError as error:
             raise click.ClickException(describe_os_error(error)) from None
         except (MemoryError, RuntimeError) as error:
-            if not _is_out_of_memory(error):
+            if not is_out_of_memory(error):
                 raise
             raise click.ClickException(describe_memory_error(error, _remedies(ctx.params))) from None
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    if isinstance(error, MemoryError):  # PyTorch itself may not have fitted
-        return True
-    from dnnlib.memory import is_out_of_memory
-
-    return is_out_of_memory(error)
 
 
 def _remedies(params: dict[str, Any]) -> list[str]:

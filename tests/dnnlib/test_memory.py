@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from dnnlib import memory
+from dnnlib.errors import is_out_of_memory
 from dnnlib.memory import free_in_cgroups
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="these limits are Linux's")
@@ -56,5 +57,5 @@ def test_a_cgroup_is_shared_and_a_ulimit_is_each_process_s_own(monkeypatch, kind
 
 
 def test_onednn_s_way_of_running_out_is_told_from_its_other_failures():
-    assert memory.is_out_of_memory(RuntimeError("could not create a primitive"))
-    assert not memory.is_out_of_memory(RuntimeError("could not create a primitive descriptor for a convolution"))
+    assert is_out_of_memory(RuntimeError("could not create a primitive"))
+    assert not is_out_of_memory(RuntimeError("could not create a primitive descriptor for a convolution"))

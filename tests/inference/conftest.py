@@ -6,7 +6,7 @@ import torch
 from tests.inference.networks import SHAPES, write_network
 from tests.support import run_tiny
 from training.engine.snapshot import read_snapshot, write_snapshot
-from training.inference.load import generator_of
+from training.inference.load import trained_of
 
 
 @pytest.fixture(scope="session")
@@ -29,7 +29,7 @@ def clipped(tmp_path_factory):
     snapshot = read_snapshot(write_network(folder / "plain.safetensors", SHAPES["named"], {"training.kimg": 1.0}))
     tensors = snapshot.model.tensors
     tensors["G_ema.synthesis.b4.torgb.weight"] *= 16
-    G = generator_of(snapshot.model, torch.device("cpu"))
+    G = trained_of(snapshot.model, torch.device("cpu"))
     mean = G.mean_style.over(torch.eye(1, 3)).expand(1, G.num_ws, -1)
     tensors["G_ema.synthesis.b16.torgb.bias"] -= 2 + G.synthesize(mean).mean((0, 2, 3))
     settings = {key: value for key, value in snapshot.model.settings.items() if not key.startswith("discriminator.")}

@@ -13,7 +13,7 @@ from tests.support import REFERENCE
 from training.checkpoints.lineage import FOREIGN
 from training.engine.model import SavedModel
 from training.engine.snapshot import read_snapshot
-from training.inference.load import generator_of, load_generator
+from training.inference.load import load_generator, trained_of
 from training.inference.project import results
 from training.inference.project.tune import MOST_TARGETS, Tuning, tune
 from training.inference.sampling import seed_styles
@@ -100,7 +100,7 @@ def test_pixels_that_a_quick_network_clips_are_tuned_too(networks):
     model = read_snapshot(networks["rgb"]).model
     model.tensors["G_ema.synthesis.b16.torgb.bias"] -= 6
     settings = {key: value for key, value in SETTINGS.items() if key.startswith("generator.")}
-    G = generator_of(SavedModel("test", "quick", settings, model.shape, model.tensors), torch.device("cpu"))
+    G = trained_of(SavedModel("test", "quick", settings, model.shape, model.tensors), torch.device("cpu"))
     ws = seed_styles(G, [0], torch.zeros(1, 0), 1.0)
     assert (G.synthesize(ws) == -1).all()
     assert tune(G, embed, ws, torch.zeros(1, 3, 16, 16), Tuning(60, 0, 0.1)).synthesize(ws).abs().mean() < 0.5

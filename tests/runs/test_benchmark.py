@@ -3,7 +3,7 @@ import json
 import pytest
 
 from dnnlib.devices import choose_precision
-from steadygan.cli.benchmark import WORKLOADS as NAMES
+from steadygan.cli.train import WORKLOADS as NAMES
 from tests.support import as_flags, cli, tiny_options
 from training.recipes.registry import recipe_class
 from training.runs.benchmark import WORKLOADS, flops_per_step, workload_options

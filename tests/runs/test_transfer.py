@@ -7,7 +7,7 @@ from tests.recipes.cases import case_of
 from tests.recipes.stylegan2.nvidia_files import dumps, open_reference
 from tests.support import REFERENCE, as_flags, cli, make_zip, run, state_of, tensors_of
 from training.engine.model import SavedModel
-from training.inference.load import generator_of, load_generator, read_network
+from training.inference.load import load_generator, read_network, trained_of
 from training.networks.stylegan2.generator import Synthesis
 from training.runs.launch import make_plan
 from training.runs.request import make_request
@@ -97,7 +97,7 @@ def test_a_larger_and_wider_prints_starts_with_the_pictures_of_its_source(tmp_pa
     recipe.initialise()
     values = start_values(recipe, recipe.shape, model)[0]
     recipe.modules.load_state_dict({name: value for name, value in values.items() if value is not None}, strict=False)
-    before, after = generator_of(model, torch.device("cpu")), recipe.G_ema
+    before, after = trained_of(model, torch.device("cpu")), recipe.G_ema
     w = torch.randn(2, 1, before.w_dim, generator=torch.Generator().manual_seed(0))
     small, large = (G.synthesis.small(w.expand(-1, G.num_ws, -1)) for G in (before, after))
     assert len(after.synthesis.blocks[0].const) > len(before.synthesis.blocks[0].const)

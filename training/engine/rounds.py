@@ -14,9 +14,9 @@ from torch.autograd.graph import saved_tensors_hooks
 from dnnlib.accumulation import share_of
 from dnnlib.devices import Placement
 from dnnlib.distributed.group import ProcessGroup
-from dnnlib.errors import first_line
+from dnnlib.errors import first_line, is_out_of_memory
 from dnnlib.log import warn
-from dnnlib.memory import free_bytes, is_out_of_memory
+from dnnlib.memory import free_bytes
 from dnnlib.ops.modes import fixed_shapes, fused_kernels, wants_fused_kernels
 from dnnlib.randomness import Inputs
 from training.data.training_set import TrainingSet

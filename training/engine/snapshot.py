@@ -17,9 +17,8 @@ import torch
 from pydantic import ConfigDict, TypeAdapter
 from torch import Tensor
 
-from dnnlib.errors import SteadyGANError
+from dnnlib.errors import SteadyGANError, is_out_of_memory
 from dnnlib.files import atomic_write
-from dnnlib.memory import is_out_of_memory
 from dnnlib.options import explained
 from dnnlib.settings import Settings
 from dnnlib.signatures import HEAD_BYTES, kind_of_file

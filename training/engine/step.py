@@ -15,9 +15,8 @@ from torch import Tensor
 from dnnlib.accumulation import Gradients, GradientSum, groups_of, rounds_of, share_of
 from dnnlib.devices import Placement, to_host
 from dnnlib.distributed.group import ProcessGroup
-from dnnlib.errors import SteadyGANError, first_line
+from dnnlib.errors import SteadyGANError, first_line, is_out_of_memory
 from dnnlib.log import warn
-from dnnlib.memory import is_out_of_memory
 from dnnlib.ops.modes import fused_kernels
 from dnnlib.optimizer import Optimizer
 from dnnlib.randomness import Inputs

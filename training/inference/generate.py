@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from dnnlib.images import save_png
+from training.data.wording import with_progress
 from training.inference.arrays import read_styles
 from training.inference.background import PNG_THREADS, save_each
 from training.inference.canvas import drawn_shape, output_shape
@@ -23,7 +24,6 @@ from training.inference.sampling import (
     sampling_options,
     square_columns,
     to_canvas,
-    with_progress,
 )
 from training.networks.interfaces import StyleSampler
 
@@ -58,7 +58,7 @@ def generate(network: str, options: GenerateOptions) -> Sequence[int]:
         if sheet:
             sheet.put(cell, picture)
 
-    save_each(with_progress(pictures(), len(numbers)), save, PNG_THREADS)
+    save_each(with_progress("Drawing", pictures(), len(numbers)), save, PNG_THREADS)
     if sheet:
         save_png(sheet.picture, options.outdir / GRID_FILE, dpi=options.dpi)
     return numbers

@@ -120,10 +120,6 @@ def sampler_of(model: SavedModel, device: torch.device, user: str = "This") -> S
     return required(Sampler, trained_of(model, device), user)
 
 
-def generator_of(model: SavedModel, device: torch.device, user: str = "This") -> StyleSampler:
-    return required(StyleSampler, trained_of(model, device), user)
-
-
 def torch_device(name: str | None) -> torch.device:
     return torch.device(choose_device(name))
 
@@ -133,4 +129,4 @@ def load_sampler(source: str | Path, device: str | None = None, user: str = "Thi
 
 
 def load_generator(source: str | Path, device: str | None = None, user: str = "This") -> StyleSampler:
-    return generator_of(read_generator(source), torch_device(device), user)
+    return required(StyleSampler, trained_of(read_generator(source), torch_device(device)), user)

@@ -3,12 +3,13 @@
 import torch
 
 from dnnlib.images import save_png
+from training.data.wording import with_progress
 from training.inference.edit.pose import Pose, coarse_styles, pictures_of, style_mask
 from training.inference.generate import GRID_FILE
 from training.inference.labels import class_label
 from training.inference.outputs import check_outputs, is_marked
 from training.inference.picture_options import MixOptions
-from training.inference.sampling import blank_grid, sampling_options, seed_styles, with_progress
+from training.inference.sampling import blank_grid, sampling_options, seed_styles
 from training.networks.interfaces import StyleSampler
 
 
@@ -25,7 +26,7 @@ def mix(G: StyleSampler, options: MixOptions) -> None:
     seeds = list(dict.fromkeys([*rows, *columns]))
     ws = dict(zip(seeds, seed_styles(G, seeds, label, options.truncation), strict=True))
     poses = (Pose(torch.where(from_column, ws[column], ws[row]), seed=row, options=sampling) for row, column in cells)
-    for cell, picture in enumerate(with_progress(pictures_of(G, poses), len(cells))):
+    for cell, picture in enumerate(with_progress("Drawing", pictures_of(G, poses), len(cells))):
         save_png(picture, paths[cell])
         sheet.put(cell + 1, picture)
     save_png(sheet.picture, outdir / GRID_FILE)

@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.randomness import generator
+from training.data.wording import with_progress
 from training.inference.options import LARGEST_SEED
 from training.inference.picture_options import MOST_CANDIDATES
 from training.inference.sampling import sample
@@ -63,9 +63,8 @@ def best_seeds(
         raise SteadyGANError(f"With --best-of={best_of}, a seed must be from 0 to {largest:,}, not {max(seeds)}.")
     realism = Realism(G, load_perceptual(features, G.device).pooled, label, options)
     kept = []
-    with tqdm(desc="Choosing", total=count, unit="seed", disable=None, leave=False) as bar:
-        for firsts in (torch.tensor(seeds) * best_of).split(max(REFERENCES // best_of, 1)):
-            scores = realism.scores((firsts[:, None] + torch.arange(best_of)).flatten().tolist())
-            kept += (firsts + scores.view(-1, best_of).argmax(1)).tolist()
-            bar.update(len(scores))
+    groups = torch.tensor(seeds).mul(best_of).split(max(REFERENCES // best_of, 1))
+    for firsts in with_progress("Choosing", groups, unit=" groups"):
+        scores = realism.scores((firsts[:, None] + torch.arange(best_of)).flatten().tolist())
+        kept += (firsts + scores.view(-1, best_of).argmax(1)).tolist()
     return kept

@@ -1,14 +1,13 @@
 """The options and batches of sampling, and images to pixels as NVIDIA's tools round them."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar, cast
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from tqdm import tqdm
 
 from dnnlib.errors import SteadyGANError
 from dnnlib.images import Sheet
@@ -116,10 +115,6 @@ def seed_points(G: LatentSampler, seeds: Sequence[int], labels: Tensor, options:
 
 def truncation_of(options: SamplingOptions) -> float:
     return 1.0 if options.trunc is None else options.trunc
-
-
-def with_progress(pictures: Iterable[np.ndarray], count: int, unit: str = "picture") -> Iterable[np.ndarray]:
-    return tqdm(pictures, total=count, unit=unit, disable=None, leave=False)
 
 
 def blank_grid(shape: DataShape, cells: int, columns: int) -> Sheet:

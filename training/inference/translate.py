@@ -5,12 +5,11 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from tqdm import tqdm
 
-from dnnlib.errors import SteadyGANError
+from dnnlib.errors import SteadyGANError, is_out_of_memory
 from dnnlib.images import save_png, to_pillow
-from dnnlib.memory import is_out_of_memory
 from training.data.decode import Header, read_picture, to_array
+from training.data.wording import with_progress
 from training.engine.inputs import to_unit_range
 from training.inference.inputs import announce_changes, find_pictures, headers_of
 from training.inference.load import read_network, torch_device, trained_of
@@ -32,7 +31,7 @@ def translate(network: str | Path, options: TranslationOptions) -> int:
     _announce(G, options, headers_of(outputs))
 
     failures = []
-    for path, output in tqdm(outputs.items(), unit="picture", disable=None, leave=False):
+    for path, output in with_progress("Translating", outputs.items()):
         try:
             result = _translated(G, read_picture(path, G.shape.channels), options, path)
         except SteadyGANError as error:

@@ -18,10 +18,9 @@ from tqdm import tqdm
 from dnnlib.accumulation import groups_of, share_of
 from dnnlib.distributed.group import ProcessGroup
 from dnnlib.distributed.watch import PeerError
-from dnnlib.errors import SteadyGANError, describe_os_error
+from dnnlib.errors import SteadyGANError, describe_os_error, is_out_of_memory
 from dnnlib.files import atomic_write, cache_folder
 from dnnlib.log import warning_instead
-from dnnlib.memory import is_out_of_memory
 from dnnlib.randomness import generator
 from training.data.loading import PictureLoader
 from training.data.training_set import TrainingSet

@@ -10,9 +10,8 @@ import torch
 
 from dnnlib.devices import Placement, synchronize
 from dnnlib.distributed.group import ProcessGroup
-from dnnlib.errors import SteadyGANError, first_line
+from dnnlib.errors import SteadyGANError, first_line, is_out_of_memory
 from dnnlib.log import warn
-from dnnlib.memory import is_out_of_memory
 from dnnlib.ops.fused.check import cases, check, filtered_cases
 from dnnlib.ops.modes import fused_kernels
 from dnnlib.settings import Settings

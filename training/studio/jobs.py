@@ -7,8 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dnnlib.errors import SteadyGANError, describe_memory_error, describe_os_error
-from dnnlib.memory import is_out_of_memory
+from dnnlib.errors import SteadyGANError, describe_memory_error, describe_os_error, is_out_of_memory
 
 T = TypeVar("T")
 

@@ -8,13 +8,14 @@ from torch import Tensor
 
 from dnnlib.images import save_png
 from training.checkpoints.mean_style import learned_classes
+from training.data.wording import with_progress
 from training.inference.edit.direction_files import write_directions
 from training.inference.edit.directions import direction_between, find_directions
 from training.inference.edit.pose import Directions, Pose, pictures_of
 from training.inference.labels import class_label
 from training.inference.outputs import check_outputs, is_marked
 from training.inference.picture_options import DirectionOptions
-from training.inference.sampling import blank_grid, seed_styles, with_progress
+from training.inference.sampling import blank_grid, seed_styles
 from training.networks.interfaces import StyleSampler
 
 DEVIATIONS = (-3, -2, -1, 0, 1, 2, 3)
@@ -44,7 +45,7 @@ def draw_sheet(G: StyleSampler, ws: Tensor, directions: Directions, amounts: Seq
     cells = len(directions) * len(amounts)
     grid = blank_grid(G.shape, cells, len(amounts))
     poses = (Pose(ws + amount * vector) for vector in directions.values() for amount in amounts)
-    for cell, picture in enumerate(with_progress(pictures_of(G, poses), cells)):
+    for cell, picture in enumerate(with_progress("Drawing", pictures_of(G, poses), cells)):
         grid.put(cell, picture)
 
     height, width, channels = G.shape.height, G.shape.width, G.shape.channels

@@ -11,6 +11,7 @@ from dnnlib.marks import source_in_mark
 from training.checkpoints.lineage import SHARED, with_sources, without_paths
 from training.checkpoints.mean_style import classes_in_turn, learned_classes
 from training.checkpoints.published import HUB_GENERATOR
+from training.data.wording import with_progress
 from training.engine.folder import OPTIONS_FILE
 from training.engine.model import SavedModel, Source
 from training.engine.snapshot import RunState, Snapshot
@@ -20,7 +21,7 @@ from training.inference.hub.licence import terms_of, warn_if_unsettled
 from training.inference.hub.scores import results_of
 from training.inference.load import trained_of, weights_digest
 from training.inference.outputs import check_outputs, made_from, write_generator
-from training.inference.sampling import fitted, sample, to_pixels, with_progress
+from training.inference.sampling import fitted, sample, to_pixels
 from training.networks.interfaces import Sampler, SamplingOptions
 
 _FILES = HUB_GENERATOR, SAMPLES_FILE, CARD_FILE
@@ -73,4 +74,4 @@ def _draw_samples(G: Sampler) -> tuple[np.ndarray, str]:
     pictures = (picture for images in batches for picture in to_pixels(fitted(images, shape)))
     order = f"with a row for each class from {shown[0]} to {shown[-1]}" if shown else "row by row"
     caption = f"Seeds 0 to {count - 1}, {order}, without truncation."
-    return tile(np.stack([*with_progress(pictures, count)]), columns), caption
+    return tile(np.stack([*with_progress("Drawing", pictures, count)]), columns), caption

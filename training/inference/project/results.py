@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from tqdm import tqdm
 
 from dnnlib.accumulation import groups_of
 from dnnlib.errors import SteadyGANError
@@ -18,17 +17,18 @@ from dnnlib.images import save_png
 from dnnlib.log import warn
 from dnnlib.marks import digest
 from training.checkpoints.nvidia.parts import GENERATOR_ONLY
+from training.data.wording import with_progress
 from training.engine.model import SavedModel
 from training.inference.arrays import write_styles
 from training.inference.edit.pose import Pose, picture_of, pictures_of
 from training.inference.labels import class_label
-from training.inference.load import generator_of, read_network, torch_device, weights_digest
+from training.inference.load import read_network, torch_device, trained_of, weights_digest
 from training.inference.outputs import check_outputs, is_marked, made_from, write_generator
 from training.inference.project.options import ProjectOptions
 from training.inference.project.search import Search, Start
 from training.inference.project.targets import Target, announce_fitting, find_targets, read_target
 from training.inference.project.tune import check_count, check_tunable, tune, tuned_model
-from training.inference.sampling import to_images
+from training.inference.sampling import required, to_images
 from training.inference.video.encode import write_video
 from training.networks.interfaces import StyleSampler
 from training.networks.pretrained.perceptual import load_perceptual
@@ -56,7 +56,7 @@ def project(source: str | Path, options: ProjectOptions) -> Iterator[Outcome]:
         check_count(len(targets))
     save_video = _wants_video(options.save_video)
     network_file, snapshot = read_network(source, GENERATOR_ONLY)
-    G = generator_of(snapshot.model, torch_device(options.device), "`project`")
+    G = required(StyleSampler, trained_of(snapshot.model, torch_device(options.device)), "`project`")
     if options.tune:
         check_tunable(G)
     label = None if options.label is None else class_label(G, options.label)
@@ -76,7 +76,7 @@ def project(source: str | Path, options: ProjectOptions) -> Iterator[Outcome]:
         pictures = np.stack([read_target(each.path, G.shape) for each in batch])
         images = to_images(pictures, G.device)
         title = f"Pictures {rows.start + 1}-{rows.stop} of {len(targets)}" if len(targets) > 1 else None
-        steps = tqdm(search.path(images), title, num_steps + 1, unit="step", disable=None, leave=False)
+        steps = with_progress(title, search.path(images), num_steps + 1, " steps")
         path = [ws for step, ws in enumerate(steps) if save_video or step in (0, num_steps)]
         before, after = search.distances(path[0], images), search.distances(path[-1], images)
         for row, each in enumerate(batch):
@@ -98,7 +98,7 @@ def _tune(
     """The search's files are whole by now, so an interruption here loses only the tuning."""
     G = search.G
     images = to_images(np.stack([read_target(each.path, G.shape) for each in targets]), torch.device("cpu"))
-    progress = partial(tqdm, desc="Tuning", unit="step", disable=None, leave=False)
+    progress = partial(with_progress, "Tuning", unit=" steps")
     tuned = tune(G, search.embed, pivots, images, options.tuning, progress)
     write_generator(options.outdir / TUNED_FILE, tuned_model(model, tuned), source)
     for each, ws, image in zip(targets, pivots.split(1), images.split(1), strict=True):

@@ -16,9 +16,9 @@ from dnnlib.images import save_png, to_pillow
 from dnnlib.log import warn
 from dnnlib.marks import marked_write
 from training.data.colour import WHITE, with_channels
+from training.data.wording import with_progress
 from training.inference.background import PNG_THREADS, save_each
 from training.inference.outputs import is_marked
-from training.inference.sampling import with_progress
 from training.inference.video.ffmpeg import CODECS, PURPOSE, encode
 from training.inference.video.options import MOST_FRAMES
 
@@ -66,7 +66,7 @@ def check_video(path: Path, count: int, width: int, height: int) -> None:
 
 def write_video(path: Path, frames: Iterable[np.ndarray], count: int, fps: float, sound: Path | None = None) -> None:
     """`count` frames [H, W, C] of one size, which `check_video` has passed."""
-    suffix, frames = path.suffix.lower(), iter(with_progress(frames, count, "frame"))
+    suffix, frames = path.suffix.lower(), iter(with_progress("Drawing", frames, count, " frames"))
     height, width, channels = (first := next(frames)).shape
     frames = itertools.chain([first], frames)
     keeps_alpha = channels == 4 and suffix not in (".mp4", ".gif")

@@ -12,8 +12,6 @@ from training.engine.model import SavedModel
 def transferred(name: str, live: Tensor, source: SavedModel, z_dim: int) -> Tensor | None:
     """The source's tensor, a version of it that fits, or None."""
     found = source.tensors.get(name)
-    if found is None and name.startswith("G."):  # an exported generator has the average only
-        found = source.tensors.get(name.replace("G.", "G_ema.", 1))
     if found is None and name.endswith("torgb.weight") and re.sub(r"\.b\d+\.", ".b4.", name) in source.tensors:
         return torch.zeros_like(live)  # where levels add up their pictures, a new one then leaves the sum as it was
     if found is None or found.shape == live.shape:
