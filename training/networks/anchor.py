@@ -22,12 +22,13 @@ CONDITION_INIT = Init("uniform", 0.1)
 
 @dataclass(frozen=True)
 class FeatureCriticConfig:
-    backbone: str = setting("mobilenetv3_small_100.lamb_in1k", shape=True)  # a name in timm
+    backbone: str = setting("mobilenetv3_large_100.ra_in1k", shape=True)  # a name in timm
     backbone_weights: str = setting(PRETRAINED, fixed=True)  # or "random", or a safetensors file
-    input_size: int = setting(128, low=32, high=MAX_SIDE, fixed=True)  # the shorter side
+    input_size: int = setting(160, low=32, high=MAX_SIDE, fixed=True)  # the shorter side
     width: int = setting(64, low=2, high=MAX_CHANNELS, shape=True)
     lr: float = setting(0.001, low=0)
     weight: float = setting(1.0, low=0)  # in G's loss
+    noise: float = setting(0.0, low=0, high=100, fixed=True)  # the most on the heads' standardised inputs
 
 
 class Features(nn.Module):
@@ -39,6 +40,8 @@ class Features(nn.Module):
         self.channels = self.backbone.channels[1:]
         zoom, unit = config.input_size / min(shape.width, shape.height), STRIDES[-1]
         self.size = [round(side * zoom / unit) * unit for side in (shape.height, shape.width)]  # for whole pictures
+        sizes = [(self.size[0] // stride, self.size[1] // stride) for stride in STRIDES[1:]]
+        self.shapes = [(count, *size) for count, size in zip(self.channels, sizes, strict=True)]  # of their maps
         length = shape.channels * COLOUR_GRID**2 + sum(self.channels) * FEATURE_GRID**2
         self.mean = nn.Buffer(torch.zeros(sum(self.channels), 1, 1))
         self.scale = nn.Buffer(torch.ones(sum(self.channels), 1, 1))

@@ -1,6 +1,6 @@
-"""The phase in which an enlarger learns to restore crops of the photographs from small, spoiled copies.
+"""The phase in which an enlarger learns to restore crops of the photographs from small, grainy copies.
 
-G's pictures are grainier and harsher than shrunken photographs. The copies get both faults, so that it removes them.
+It goes by pixels and edges alone. A classifier's features would teach it a grid, and a critic would teach it speckle.
 """
 
 from dataclasses import dataclass
@@ -15,29 +15,25 @@ from dnnlib.randomness import Drawn, Draws, Inputs, Noise
 from dnnlib.settings import setting
 from training.data.shape import DataShape
 from training.engine.phase import REALS, Outcome, Phase
-from training.networks.anchor import Features, feature_distance
 from training.networks.enlarger import Enlarger
 from training.networks.layers import contiguous_on_mps, shrunk
 from training.recipes.losses import per_sample
 
 CROP = 24  # pixels a side, before enlarging
 COLOUR_NOISE = 0.5  # beside 1 for the noise that all channels share
-HARSHNESS = 0.5  # the strongest unsharp mask
-FEATURE_WEIGHT = 1.0
 
 
 @dataclass(frozen=True)
 class EnlargingConfig:
     lr: float = setting(0.02, low=0)
-    every: int = setting(6, low=1)  # steps
-    noise: float = setting(0.2, low=0, high=1)  # its largest deviation
+    every: int = setting(2, low=1)  # steps
+    noise: float = setting(0.06, low=0, high=1)  # its largest deviation
     sharpness: float = setting(0.5, low=0)  # weighs the edges' strength; pixels alone ask for a blur
 
 
 @dataclass(frozen=True)
 class Enlarging:
     enlarger: Enlarger
-    features: Features
     config: EnlargingConfig
     shape: DataShape  # of the photographs
     dtype: torch.dtype
@@ -52,7 +48,6 @@ class Enlarging:
             "rows": draws.integers("top", 0, self.shape.height - side + 1)[:, None] + np.arange(side),
             "columns": draws.integers("left", 0, self.shape.width - side + 1)[:, None] + np.arange(side),
             "level": draws.uniform("level", 1, 1, 1) * self.config.noise,
-            "harshness": draws.uniform("harshness", 1, 1, 1) * HARSHNESS,
             "noise": Noise((1 + self.shape.channels, small, small)),
         }
 
@@ -60,13 +55,10 @@ class Enlarging:
         strips = inputs["real"].take_along_dim(inputs["rows"][:, None, :, None], 2)
         crops = strips.take_along_dim(inputs["columns"][:, None, None, :], 3)
         grain = inputs["noise"][:, :1] + COLOUR_NOISE * inputs["noise"][:, 1:]
-        small = shrunk(crops, self.enlarger.factor)
-        detail = small - F.avg_pool2d(contiguous_on_mps(small), 3, 1, 1, count_include_pad=False)
-        restored = self.enlarger(small + inputs["harshness"] * detail + inputs["level"] * grain, self.dtype)
+        restored = self.enlarger(shrunk(crops, self.enlarger.factor) + inputs["level"] * grain, self.dtype)
         # Averaged over 3×3 pixels, so that an edge may be sharp even where its exact place is unknown.
         edges = F.avg_pool2d(contiguous_on_mps(_slope(restored) - _slope(crops)), 3, 1)
         loss = per_sample((restored - crops).abs()) + self.config.sharpness * per_sample(edges.abs())
-        loss = loss + FEATURE_WEIGHT * feature_distance(self.features(restored), self.features(crops))
         return Outcome(loss, {"Loss/enlarger/loss": loss})
 
 

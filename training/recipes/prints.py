@@ -16,6 +16,7 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.optimizer import Combined
 from dnnlib.randomness import Drawn, Draws, Inputs, Noise, prefixed, under
 from dnnlib.settings import Settings, setting
+from training.augment.feature_noise import FeatureNoise, add_noise
 from training.augment.zoom import draw_zoom, zoom
 from training.data.shape import DataShape
 from training.data.training_set import TrainingSet
@@ -78,15 +79,18 @@ class Prints(MuonRecipe):
         self.D = self.add_blank(
             "D", lambda: FeatureHeads(self.features.channels, config.critic.width, G.code_dim + shape.label_dim, group)
         )
+        self.noise = FeatureNoise(config.critic.noise, self.features.shapes)
+        if config.critic.noise:
+            self.modules["feature_noise"] = self.noise
         drawing = {name: weight for name, weight in self.G.named_parameters() if ".enlarger." not in name}
         of_G = self.muon_and_adam("G", drawing, G.lr)
         of_D = self.muon_and_adam("D", dict(self.D.named_parameters()), config.critic.lr)
         both = Combined({"G": of_G, "D": of_D})
         main = Phase("Main", both, batch, self.draw, self.loss, (REALS,), group, NORM_GROUP_SETTING)
-        self.fixed_phases = [replace(main, counts_images=True, after=self.G.update)]
+        self.fixed_phases = [replace(main, counts_images=True, after=self.update)]
         if enlarger := self.G.synthesis.enlarger:
             optimizer = self.muon_and_adam("enlarger", dict(enlarger.named_parameters()), config.enlarger.lr)
-            enlarging = Enlarging(enlarger, self.features, config.enlarger, shape, placement.activation_dtype)
+            enlarging = Enlarging(enlarger, config.enlarger, shape, placement.activation_dtype)
             self.fixed_phases.append(enlarging.phase(optimizer, batch))
 
     @classmethod
@@ -119,6 +123,17 @@ class Prints(MuonRecipe):
         share = anchor.floor + (1 - anchor.floor) * schedule.lr_scale(progress.images, training.kimg)
         return [with_input(main, "anchor/weight", anchor.weight * share), *others]
 
+    def update(self, observed: Inputs) -> None:
+        self.G.update(observed)
+        if self.config.critic.noise:
+            self.noise.observe(observed["signs"])
+
+    def steering(self) -> float:
+        return self.noise.probability
+
+    def progress_stats(self, progress: Progress) -> dict[str, float]:
+        return super().progress_stats(progress) | {"Progress/feature_noise": self.steering() * self.noise.strongest}
+
     def transfer_tensors(self, source: SavedModel) -> dict[str, Tensor | None]:
         live, values = self.modules.state_dict(), super().transfer_tensors(source)
         cells = self.G.synthesis.blocks[0].const[0].numel()
@@ -138,6 +153,7 @@ class Prints(MuonRecipe):
             "code/kept": np.tile(np.sqrt(1 - self.code_noise**2), (draws.count, 1)),
             "code/noise": draws.normal("code", len(self.code_noise)) * self.code_noise,
             **prefixed("view", draw_zoom(draws.within("view"), SHIFT, ZOOM, self.small, self.features.size)),
+            **prefixed("noise", self.noise.draw_noise(draws.within("noise")) if self.config.critic.noise else {}),
         }
 
     def loss(self, inputs: Inputs) -> Outcome:
@@ -154,22 +170,24 @@ class Prints(MuonRecipe):
         fakes = drawn.clamp(-1, 1)
         fake_maps = self.features(zoom(fakes, {axis: places.repeat(2, 1) for axis, places in view.items()}))
 
-        # Only the free fakes are judged, so that the critic's noise stays out of what the anchor teaches.
-        hinge, conditions, free_maps = LOSSES["hinge"], torch.cat([codes, labels], 1), [x[count:] for x in fake_maps]
-        seen = [torch.cat([real, free.detach()]) for real, free in zip(real_maps, free_maps, strict=True)]
-        real_logits, fake_logits = zip(*(x.chunk(2) for x in self.D(seen, conditions)), strict=True)
-        D_loss = _mean(map(hinge.discriminator, real_logits, fake_logits))
+        # Anchored fakes are judged too. Otherwise G learns two manners: blurred near the reals' codes, harsh between.
+        hinge, conditions, noise = LOSSES["hinge"], torch.cat([codes, labels], 1), under("noise", inputs)
+        seen = add_noise([torch.cat(pair) for pair in zip(real_maps, fake_maps, strict=True)], noise)  # [3N, …]
+        logits = self.D([x.detach() for x in seen], torch.cat([conditions[:count], conditions]))
+        real_logits, fake_logits = [x[:count] for x in logits], [x[count:] for x in logits]
+        D_loss = _mean(map(hinge.real, real_logits)) + _paired(_mean(map(hinge.fake, fake_logits)))
         # The hinge's own loss for G has no floor, and would reward ever harsher pictures.
-        G_loss = _mean(map(LOSSES["vanilla"].generator, _without_learning(self.D, free_maps, conditions[count:])))
+        judged = _without_learning(self.D, [x[count:] for x in seen], conditions)
+        G_loss = _paired(_mean(map(LOSSES["vanilla"].generator, judged)))
         anchor = feature_distance([x[:count] for x in fake_maps], real_maps)
         anchor = anchor + PIXEL_WEIGHT * per_sample((fakes[:count] - reals).abs())
         overshoot = _paired(per_sample((drawn - fakes).square()))  # a clamped pixel has no other gradient
 
         loss = D_loss + self.config.critic.weight * G_loss + inputs["anchor/weight"] * anchor + overshoot
         figures = {"G/loss": G_loss, "D/loss": D_loss, "G/anchor": anchor}
-        for side, each in (("fake", fake_logits), ("real", real_logits)):
+        for side, each in (("fake", [x[count:] for x in fake_logits]), ("real", real_logits)):
             figures |= {f"scores/{side}": _mean(each), f"signs/{side}": _mean(x.detach().sign() for x in each)}
-        return Outcome(loss, prefixed("Loss", figures), {"w": w[count:]})
+        return Outcome(loss, prefixed("Loss", figures), {"w": w[count:], "signs": figures["signs/real"]})
 
 
 def _usual_factor(shape: DataShape) -> int:

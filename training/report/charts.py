@@ -39,6 +39,7 @@ _PLACES = {
     "Loss/signs/real": Place("Signs", "real", _SIGNS),
     "Loss/signs/fake": Place("Signs", "fake", _SIGNS),
     "Progress/augment": Place("Augmentation p", hint="ADA raises it while the discriminator overfits."),
+    "Progress/feature_noise": Place("Noise on the critic's features", hint="It rises while the critic overfits."),
     "Loss/G/reg": Place("Regularisers", "G", "The penalties, times their weights."),
     "Loss/D/reg": Place("Regularisers", "D"),
     "Loss/r1_penalty": Place("R1 penalty"),

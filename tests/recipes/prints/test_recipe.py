@@ -81,3 +81,28 @@ def test_a_wide_canvas_is_filled(trained, tmp_path):
 def test_a_batch_that_splits_a_group_is_refused(tmp_path):
     with pytest.raises(SteadyGANError, match="--batch=6 must be a multiple of"):
         started(tmp_path, batch=6, set={"norm.group": 4})
+
+
+@pytest.mark.parametrize(("sign", "rises"), [(1.0, True), (0.5, False)])
+def test_the_heads_noise_follows_how_sure_they_are_of_the_reals(tmp_path, sign, rises):
+    recipe, data = started(tmp_path)
+    recipe.noise.p.fill_(0.5)
+
+    def level():
+        return sample_inputs(phase, 4, data, recipe.placement)["noise/level"]
+
+    phase = recipe.phases(Progress())[0]
+    before = level()
+    for _ in range(4):
+        phase.after({"w": torch.zeros(8, 8).double(), "signs": torch.full((8,), sign)})
+    assert ((level() > before) if rises else (level() < before)).all()
+    assert recipe.tensors()["feature_noise.p"] != 0.5  # so a resumed run goes on from it
+
+
+def test_the_noise_reaches_the_heads_and_not_the_anchor(tmp_path):
+    recipe, data = started(tmp_path)
+    phase = recipe.phases(Progress())[0]
+    inputs = sample_inputs(phase, 4, data, recipe.placement)
+    clean, noisy = (phase.loss(inputs | {"noise/level": inputs["noise/level"] + more}).statistics for more in (0, 1))
+    assert {name for name in clean if not torch.equal(clean[name], noisy[name])} >= {"Loss/D/loss", "Loss/G/loss"}
+    assert torch.equal(clean["Loss/G/anchor"], noisy["Loss/G/anchor"])
