@@ -29,6 +29,7 @@ class FeatureCriticConfig:
     lr: float = setting(0.001, low=0)
     weight: float = setting(1.0, low=0)  # in G's loss
     noise: float = setting(0.0, low=0, high=100, fixed=True)  # the most on the heads' standardised inputs
+    fade_steps: int = setting(0, low=0)  # over which the backbone gains its say in G's loss
 
 
 class Features(nn.Module):

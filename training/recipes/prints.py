@@ -108,7 +108,7 @@ class Prints(MuonRecipe):
     @classmethod
     def transfer_settings(cls, source: SavedModel) -> Settings:
         """A usual factor follows the size, so that a run grows by its enlarger first, and keeps what G has learned."""
-        settings = dict(super().transfer_settings(source))
+        settings = super().transfer_settings(source) | {"critic.fade_steps": 0}
         if settings["generator.enlarge"] == _usual_factor(source.shape):
             del settings["generator.enlarge"]
         return settings
@@ -121,6 +121,9 @@ class Prints(MuonRecipe):
         schedule, training, anchor = self.config.schedule, self.config.training, self.config.anchor
         main, *others = (replace(phase, lr_scale=self.lr_scale(progress)) for phase in self.fixed_phases)
         share = anchor.floor + (1 - anchor.floor) * schedule.lr_scale(progress.images, training.kimg)
+        # Pixels must place the shapes first. On plain backgrounds, features would ask G to wipe out any rough shape.
+        fade = min((progress.step + 1) / max(self.config.critic.fade_steps, 1), 1.0) ** 3
+        main = with_input(main, "critic/fade", fade)
         return [with_input(main, "anchor/weight", anchor.weight * share), *others]
 
     def update(self, observed: Inputs) -> None:
@@ -179,11 +182,12 @@ class Prints(MuonRecipe):
         # The hinge's own loss for G has no floor, and would reward ever harsher pictures.
         judged = _without_learning(self.D, [x[count:] for x in seen], conditions)
         G_loss = _paired(_mean(map(LOSSES["vanilla"].generator, judged)))
-        anchor = feature_distance([x[:count] for x in fake_maps], real_maps)
+        fade = inputs["critic/fade"]
+        anchor = fade * feature_distance([x[:count] for x in fake_maps], real_maps)
         anchor = anchor + PIXEL_WEIGHT * per_sample((fakes[:count] - reals).abs())
         overshoot = _paired(per_sample((drawn - fakes).square()))  # a clamped pixel has no other gradient
 
-        loss = D_loss + self.config.critic.weight * G_loss + inputs["anchor/weight"] * anchor + overshoot
+        loss = D_loss + fade * self.config.critic.weight * G_loss + inputs["anchor/weight"] * anchor + overshoot
         figures = {"G/loss": G_loss, "D/loss": D_loss, "G/anchor": anchor}
         for side, each in (("fake", [x[count:] for x in fake_logits]), ("real", real_logits)):
             figures |= {f"scores/{side}": _mean(each), f"signs/{side}": _mean(x.detach().sign() for x in each)}

@@ -106,3 +106,19 @@ def test_the_noise_reaches_the_heads_and_not_the_anchor(tmp_path):
     clean, noisy = (phase.loss(inputs | {"noise/level": inputs["noise/level"] + more}).statistics for more in (0, 1))
     assert {name for name in clean if not torch.equal(clean[name], noisy[name])} >= {"Loss/D/loss", "Loss/G/loss"}
     assert torch.equal(clean["Loss/G/anchor"], noisy["Loss/G/anchor"])
+
+
+def test_pixels_alone_teach_a_new_generator_at_first(tmp_path):
+    """Otherwise it wipes out the shapes on plain backgrounds."""
+    recipe, data = started(tmp_path, set={"critic.fade_steps": 1000})
+    gradients, anchors = {}, {}
+    for step in (0, 1000):
+        phase = recipe.phases(Progress(step=step))[0]
+        inputs = sample_inputs(phase, 4, data, recipe.placement)
+        outcomes = [phase.loss(inputs | {"noise/level": inputs["noise/level"] + more}) for more in (0, 1)]
+        gradients[step] = [
+            torch.autograd.grad(each.loss.sum(), recipe.G.synthesis.layout.weight)[0] for each in outcomes
+        ]
+        anchors[step] = outcomes[0].statistics["Loss/G/anchor"]
+    assert torch.allclose(*gradients[0]) and not torch.allclose(*gradients[1000])
+    assert (anchors[1000] > anchors[0] + 0.1).all()

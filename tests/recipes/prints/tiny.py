@@ -5,6 +5,7 @@ SETTINGS = {
     "critic.backbone_weights": "random",
     "critic.input_size": 32,
     "critic.width": 6,
+    "critic.fade_steps": 2,
     "generator.z_dim": 10,
     "generator.w_dim": 8,
     "generator.code_dim": 3,
