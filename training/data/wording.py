@@ -68,7 +68,7 @@ def command_line(subcommand: str, flags: Iterable[str]) -> str:
 
 
 def with_progress(
-    title: str, items: Iterable[Item], total: int | None = None, unit: str = " pictures"
+    title: str | None, items: Iterable[Item], total: int | None = None, unit: str = " pictures"
 ) -> Iterable[Item]:
     """Shown only on a terminal, and only when the work takes a while."""
     return tqdm(items, desc=title, total=total, unit=unit, unit_scale=True, delay=1, leave=False, disable=None)
