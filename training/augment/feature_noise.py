@@ -1,6 +1,6 @@
 """Noise on the feature maps that a critic's heads judge, as strong as it must be to keep them unsure.
 
-Heads that win easily give every fake the same gradient, and G then draws the same blemish into every picture.
+Against heads that win outright, G tends to draw the same blemish into most pictures.
 """
 
 from collections.abc import Sequence
