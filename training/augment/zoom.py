@@ -11,11 +11,15 @@ KEYS = -0.75  # the cubic filter's slope at a distance of 1, as in PyTorch
 
 
 def draw_zoom(draws: Draws, shift: float, zoom: float, shape: DataShape, size: list[int]) -> Drawn:
-    """Where each row and column of a picture of this size, [height, width], comes from. Both limits are shares."""
+    """Where each row and column of a picture of this size, [height, width], comes from. Both limits are shares.
+
+    Before the shift, half of the crops lie at an edge. Otherwise edges would seldom be seen, and G would leave a frame.
+    """
     drawn: Drawn = {}
     seen = 1 - zoom * draws.uniform("zoom", 1)
     for axis, side, count in (("rows", shape.height, size[0]), ("columns", shape.width, size[1])):
-        middle = 0.5 + shift * (2 * draws.uniform(axis, 1) - 1)
+        place, offset = np.hsplit(2 * draws.uniform(axis, 2) - 1, 2)
+        middle = 0.5 + (1 - seen) / 2 * np.clip(2 * place, -1, 1) + shift * offset
         sources = side * (middle + seen * ((np.arange(count) + 0.5) / count - 0.5)) - 0.5
         drawn[axis] = side - 1 - np.abs(side - 1 - np.abs(sources))
     return drawn

@@ -55,14 +55,18 @@ class Features(nn.Module):
         maps = self.backbone(images, self.dtype)[1:]
         return [(x.to(images.dtype) - mean) * scale for x, (mean, scale) in zip(maps, moments, strict=True)]
 
-    def summaries(self, images: Tensor, maps: Sequence[Tensor]) -> Tensor:
+    def whole(self, images: Tensor) -> list[Tensor]:
+        return self(F.interpolate(contiguous_on_mps(images), self.size, mode="bilinear"))
+
+    def summaries(self, images: Tensor) -> Tensor:
         """[N, length]. The colours and each map have about the same variance in all."""
+        maps = self.whole(images)
         parts = [_pooled(images, COLOUR_GRID) / COLOUR_DEVIATION, *(_pooled(x, FEATURE_GRID) for x in maps)]
         return torch.cat([part / part.shape[1] ** 0.5 for part in parts], 1)
 
-    def codes(self, images: Tensor, maps: Sequence[Tensor]) -> Tensor:
+    def codes(self, images: Tensor) -> Tensor:
         """[N, code_dim]. Over the training set, each value has mean 0 and variance 1."""
-        return (self.summaries(images, maps) - self.centre) @ self.axes
+        return (self.summaries(images) - self.centre) @ self.axes
 
 
 def feature_distance(first: Sequence[Tensor], second: Sequence[Tensor]) -> Tensor:

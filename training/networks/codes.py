@@ -33,14 +33,11 @@ def fit_codes(features: Features, prior: Prior, data: TrainingSet, factor: int, 
         pixels = torch.from_numpy(data.pictures(items[rows.start : rows.stop])).permute(0, 3, 1, 2)
         return shrunk(pixels.to(features.mean) / 127.5 - 1, factor)
 
-    def maps(images: Tensor) -> list[Tensor]:
-        return features(F.interpolate(images, features.size, mode="bilinear"))
-
     is_new = not features.axes.cpu().any()
     if is_new:
-        _standardise(features, map(maps, pictures(range(MOST_FOR_MOMENTS)).split(AT_ONCE)))
+        _standardise(features, map(features.whole, pictures(range(MOST_FOR_MOMENTS)).split(AT_ONCE)))
     batches = map(pictures, groups_of(range(len(items)), AT_ONCE))
-    summaries = torch.cat([features.summaries(batch, maps(batch)).cpu() for batch in batches]).double()
+    summaries = torch.cat([features.summaries(batch).cpu() for batch in batches]).double()
     if is_new:
         features.centre.copy_(summaries.mean(0).to(features.centre.dtype))
         features.axes.copy_(_whitening(summaries, features.axes.shape[1]).to(features.axes.dtype))

@@ -28,8 +28,8 @@ class PrintsGeneratorConfig(GeneratorConfig):
     code_dim: int = setting(12, low=1, high=256, shape=True)
     clusters: int = setting(32, low=1, high=1024, shape=True)
     directions: int = setting(0, low=0, high=256, shape=True)  # of each cluster, in which its pictures vary most
-    enlarge: int = setting(4, low=1, high=4, shape=True)  # 1, 2 or 4
-    enlarger_width: int = setting(32, low=1, high=MAX_CHANNELS, shape=True)
+    enlarge: int = setting(2, low=1, high=4, shape=True)  # 1, 2 or 4
+    enlarger_width: int = setting(8, low=1, high=MAX_CHANNELS, shape=True)
 
 
 def small_shape(config: PrintsGeneratorConfig, shape: DataShape) -> DataShape:

@@ -26,9 +26,9 @@ COLOUR_NOISE = 0.5  # beside 1 for the noise that all channels share
 @dataclass(frozen=True)
 class EnlargingConfig:
     lr: float = setting(0.02, low=0)
-    every: int = setting(2, low=1)  # steps
-    noise: float = setting(0.06, low=0, high=1)  # its largest deviation
-    sharpness: float = setting(0.5, low=0)  # weighs the edges' strength; pixels alone ask for a blur
+    every: int = setting(8, low=1)  # steps
+    noise: float = setting(0.02, low=0, high=1)  # its largest deviation
+    sharpness: float = setting(2.0, low=0)  # weighs the edges' strength; pixels alone ask for a blur
 
 
 @dataclass(frozen=True)

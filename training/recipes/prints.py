@@ -35,8 +35,11 @@ from training.recipes.quick import MuonRecipe, WarmScheduleConfig
 
 CODE_NOISE = 0.15, 0.3  # its share in the first and in the last value of a code
 PIXEL_WEIGHT = 2.0  # in the anchor, beside the feature maps
-SHIFT, ZOOM = 0.125, 0.15  # at most, as shares of each side
-SMALLEST_DRAWN_SIDE = 48  # before enlarging
+SHIFT, LEAST_ZOOM = 0.125, 0.15  # at most, as shares of each side
+# The critic's pixels for one of G's, in the whole picture and in the smallest crop. A critic that sees G's pixels only
+# at about their own size lets G get away with a painted look. Crops magnify them at no cost.
+WHOLE_SCALE, CROP_SCALE = 1.25, 2.5
+SMALLEST_DRAWN_SIDE = 96  # before enlarging
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,7 @@ class Prints(MuonRecipe):
         self.features = self.add_blank(
             "features", lambda: Features(config.critic, self.small, G.code_dim, placement.activation_dtype)
         )
+        self.zoom = max(1 - min(self.features.size) / min(self.small.size) / CROP_SCALE, LEAST_ZOOM)
         self.D = self.add_blank(
             "D", lambda: FeatureHeads(self.features.channels, config.critic.width, G.code_dim + shape.label_dim, group)
         )
@@ -101,13 +105,12 @@ class Prints(MuonRecipe):
     @classmethod
     def derive(cls, config: PrintsConfig, shape: DataShape) -> Settings:
         factor = _usual_factor(shape)
-        # A critic that sees G's pixels at their own size lets G get away with a painted look.
-        seen = max(2 * min(shape.width, shape.height) // factor, FeatureCriticConfig.input_size)
+        seen = max(round(WHOLE_SCALE * min(shape.size) / factor), FeatureCriticConfig.input_size)
         return {"ema.half_life_kimg": config.training.kimg / 25, "generator.enlarge": factor, "critic.input_size": seen}
 
     @classmethod
     def transfer_settings(cls, source: SavedModel) -> Settings:
-        """A usual factor follows the size, so that a run grows by its enlarger first, and keeps what G has learned."""
+        """A usual factor follows the size, so that a small run grows by an enlarger, and keeps what G has learned."""
         settings = super().transfer_settings(source) | {"critic.fade_steps": 0}
         if settings["generator.enlarge"] == _usual_factor(source.shape):
             del settings["generator.enlarge"]
@@ -145,8 +148,6 @@ class Prints(MuonRecipe):
             if found is not None and len(found) < len(live[name]) and len(found) % cells == 0:  # G has got wider
                 values[name] = wider = live[name].clone()
                 wider.unflatten(0, (cells, -1))[:, : len(found) // cells] = found.unflatten(0, (cells, -1))
-        if any(".enlarger." in name and value is None for name, value in values.items()):
-            values |= {name: None for name in live if ".enlarger.last." in name}  # or new layers would add noise
         return values
 
     def draw(self, draws: Draws) -> Drawn:
@@ -155,7 +156,7 @@ class Prints(MuonRecipe):
             "layer_noise": Noise((2, self.G.noise_size)),
             "code/kept": np.tile(np.sqrt(1 - self.code_noise**2), (draws.count, 1)),
             "code/noise": draws.normal("code", len(self.code_noise)) * self.code_noise,
-            **prefixed("view", draw_zoom(draws.within("view"), SHIFT, ZOOM, self.small, self.features.size)),
+            **prefixed("view", draw_zoom(draws.within("view"), SHIFT, self.zoom, self.small, self.features.size)),
             **prefixed("noise", self.noise.draw_noise(draws.within("noise")) if self.config.critic.noise else {}),
         }
 
@@ -165,7 +166,7 @@ class Prints(MuonRecipe):
         with torch.no_grad():
             reals = shrunk(inputs["real"], self.config.generator.enlarge)
             real_maps = self.features(zoom(reals, view))
-            own = self.features.codes(reals, real_maps) * inputs["code/kept"] + inputs["code/noise"]
+            own = self.features.codes(reals) * inputs["code/kept"] + inputs["code/noise"]
             codes = torch.cat([own, G.mapping.prior(inputs["z"][:, 1], labels)])
         labels, count = labels.repeat(2, 1), reals.shape[0]
         w = G.mapping.of_codes(codes, _stacked(inputs["z"]), labels)
@@ -195,8 +196,8 @@ class Prints(MuonRecipe):
 
 
 def _usual_factor(shape: DataShape) -> int:
-    side = min(shape.width, shape.height)
-    return next(factor for factor in (4, 2, 1) if factor == 1 or side >= factor * SMALLEST_DRAWN_SIDE)
+    """Never 4, which gives a painted look."""
+    return 2 if min(shape.size) >= 2 * SMALLEST_DRAWN_SIDE else 1
 
 
 def _stacked(pairs: Tensor) -> Tensor:

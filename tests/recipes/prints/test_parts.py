@@ -14,7 +14,7 @@ from training.networks.layers import init_weights
 from training.networks.prints import PrintsGenerator, PrintsGeneratorConfig, Prior
 
 CONFIG = PrintsGeneratorConfig(
-    z_dim=8, w_dim=8, map_depth=1, cbase=64, cmax=8, code_dim=2, clusters=3, enlarger_width=4
+    z_dim=8, w_dim=8, map_depth=1, cbase=64, cmax=8, code_dim=2, clusters=3, enlarge=4, enlarger_width=4
 )
 
 
@@ -89,3 +89,11 @@ def test_without_shift_or_zoom_a_view_is_a_bicubic_enlargement():
     seen = zoom(images, {axis: torch.from_numpy(np.array(places)) for axis, places in drawn.items()})
     expected = F.interpolate(images, (16, 24), mode="bicubic")
     assert torch.allclose(seen[..., 3:-3, 3:-3], expected[..., 3:-3, 3:-3])
+
+
+def test_crops_often_show_each_edge():
+    """G leaves a frame where it is seldom judged."""
+    for places in draw_zoom(Draws((0,), 2000), 0.125, 0.5, DataShape(128, 128, 3), [160, 160]).values():
+        first, last = places.min(1), places.max(1)
+        assert 63 < np.quantile(last - first, 0.1) < 72
+        assert (first < 1).mean() > 0.2 and (last > 126).mean() > 0.2

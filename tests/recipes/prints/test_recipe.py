@@ -28,8 +28,7 @@ def started(folder, **options):
 def test_the_sets_codes_are_white(tmp_path):
     recipe, data = started(tmp_path)
     small = shrunk(torch.from_numpy(data.pictures(np.arange(len(data)))).permute(0, 3, 1, 2).double() / 127.5 - 1, 2)
-    seen = torch.nn.functional.interpolate(small, recipe.features.size, mode="bilinear")
-    codes = recipe.features.codes(small, recipe.features(seen))
+    codes = recipe.features.codes(small)
     assert torch.allclose(codes.T @ codes / len(codes), torch.eye(3).double(), atol=1e-6)
 
 
@@ -66,9 +65,19 @@ def test_a_run_grows_by_its_enlarger_first_and_starts_with_its_sources_pictures(
 
     source = run(**options(96))
     before, after = (load_generator(folder, "cpu") for folder in (source, run(**options(192, init_from=source, glr=0))))
-    assert (before.synthesis.enlarger.factor, after.synthesis.enlarger.factor) == (2, 4)
+    assert before.synthesis.enlarger is None and after.synthesis.enlarger.factor == 2
     ws = torch.randn(2, 1, before.w_dim, generator=torch.Generator().manual_seed(0)).expand(-1, before.num_ws, -1)
     torch.testing.assert_close(after.synthesis.small(ws), before.synthesis.small(ws))
+
+
+def test_the_anchored_fake_does_not_depend_on_the_critics_crop(tmp_path):
+    recipe, data = started(tmp_path)
+    phase, drawn = recipe.phases(Progress())[0], []
+    inputs = sample_inputs(phase, 4, data, recipe.placement)
+    inputs["real"] = torch.rand_like(inputs["real"])
+    recipe.G.synthesis.blocks[-1].torgb.register_forward_hook(lambda _, __, pictures: drawn.append(pictures))
+    whole, crop = (phase.loss(inputs | {"view/rows": inputs["view/rows"] * share}) for share in (1, 0.5))
+    assert torch.equal(*drawn) and not torch.equal(whole.loss, crop.loss)
 
 
 def test_a_wide_canvas_is_filled(trained, tmp_path):
