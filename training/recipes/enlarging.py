@@ -21,6 +21,7 @@ from training.recipes.losses import per_sample
 
 CROP = 24  # pixels a side, before enlarging
 COLOUR_NOISE = 0.5  # beside 1 for the noise that all channels share
+GRID_WEIGHT, GRID_CELLS = 5.0, 4
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,11 @@ class Enlarging:
         restored = self.enlarger(shrunk(crops, self.enlarger.factor) + inputs["level"] * grain, self.dtype)
         # Averaged over 3×3 pixels, so that an edge may be sharp even where its exact place is unknown.
         edges = F.avg_pool2d(contiguous_on_mps(_slope(restored) - _slope(crops)), 3, 1)
-        loss = per_sample((restored - crops).abs()) + self.config.sharpness * per_sample(edges.abs())
+        # The cheapest way to more edges is a grid. That is the error which stays when neighbouring cells are averaged.
+        error = restored - crops
+        grid = F.avg_pool2d(F.pixel_unshuffle(error, self.enlarger.factor).contiguous(), GRID_CELLS)
+        loss = per_sample(error.abs()) + self.config.sharpness * per_sample(edges.abs())
+        loss = loss + GRID_WEIGHT * per_sample(grid.abs())
         return Outcome(loss, {"Loss/enlarger/loss": loss})
 
 

@@ -80,6 +80,20 @@ def test_the_anchored_fake_does_not_depend_on_the_critics_crop(tmp_path):
     assert torch.equal(*drawn) and not torch.equal(whole.loss, crop.loss)
 
 
+def test_a_grid_costs_the_enlarger_more_than_other_errors_of_its_strength(tmp_path):
+    recipe, data = started(tmp_path, set={"enlarger.sharpness": 0})
+    phase = recipe.phases(Progress())[1]
+    inputs = sample_inputs(phase, 4, data, recipe.placement)
+    inputs["real"] = torch.zeros_like(inputs["real"])
+
+    def loss(stripes):
+        recipe.G.synthesis.enlarger.register_forward_hook(lambda *call: stripes.expand_as(call[-1]))
+        return phase.loss(inputs).loss
+
+    columns = torch.arange(inputs["columns"].shape[1]).double()
+    assert (loss((-1) ** columns) > 2 * loss((-1) ** (columns // 2))).all()
+
+
 def test_a_wide_canvas_is_filled(trained, tmp_path):
     flags = ["--seeds=0", "--class=1", "--size=96x40", f"--outdir={tmp_path / 'out'}"]
     result = cli("generate", f"--network={trained('prints')}", *flags)
