@@ -72,7 +72,7 @@ def test_from_a_folder_to_a_print_and_a_film():
     smaller = {"--time=1h": "--time=10s --kimg=0.064 --device=cpu", "--w-frames=90": "--w-frames=1"}
     follow(TUTORIALS / "print-and-film.md", smaller)
     assert len(list(Path("sheet").glob("seed*.png"))) == 24 and Path("sheet/grid.png").exists()
-    with Image.open("print/seed0004.png") as picture:
+    with Image.open("print/seed0006.png") as picture:
         assert picture.size == (1920, 1080)
         assert picture.width / picture.info["dpi"][0] == pytest.approx(12.8, abs=0.01)
     film, *frames = ffmpeg.read_frames("film.mp4")

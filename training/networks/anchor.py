@@ -17,6 +17,8 @@ from training.networks.pretrained.backbone import PRETRAINED, STRIDES, Backbone
 
 COLOUR_GRID, FEATURE_GRID = 8, 2  # cells along each side of a picture's summary
 COLOUR_DEVIATION = 0.4  # of usual photographs; it gives the colours the weight of one feature map
+LEAST_VARIANCE = 0.01  # below this, a picture is about as good as empty
+PLAIN_STEP = 0.03  # between neighbouring pixels; about 4 of 255 levels
 CONDITION_INIT = Init("uniform", 0.1)
 
 
@@ -72,6 +74,19 @@ class Features(nn.Module):
 def feature_distance(first: Sequence[Tensor], second: Sequence[Tensor]) -> Tensor:
     """[N]: the mean absolute difference, in which all maps weigh the same."""
     return torch.stack([(a - b).abs().mean((1, 2, 3)) for a, b in zip(first, second, strict=True)]).mean(0)
+
+
+def emptiness(fakes: Tensor, reals: Tensor) -> Tensor:
+    """[N]: the squared error as a share of the real's variance. It counts only as far as the fake has less contrast.
+
+    On a plain background, absolute errors and patches' logits are all content with an empty picture.
+    It hardly counts for other pictures, which it would blur.
+    """
+    own, wanted = (x.detach().var((2, 3)).mean(1) + LEAST_VARIANCE for x in (fakes, reals))
+    steps = (reals[:, :, 1:, 1:] - reals[:, :, :-1, :-1]).abs().amax(1)
+    plain = (steps < PLAIN_STEP).to(reals.dtype).mean((1, 2))  # a share of the pixels
+    weight = plain**4 * (1 - (own / wanted).sqrt()).relu().square()
+    return weight * (fakes - reals).square().mean((1, 2, 3)) / wanted
 
 
 def _pooled(x: Tensor, cells: int) -> Tensor:

@@ -27,7 +27,7 @@ GRID_WEIGHT, GRID_CELLS = 5.0, 4
 @dataclass(frozen=True)
 class EnlargingConfig:
     lr: float = setting(0.02, low=0)
-    every: int = setting(8, low=1)  # steps
+    every: int = setting(3, low=1)  # steps
     noise: float = setting(0.02, low=0, high=1)  # its largest deviation
     sharpness: float = setting(2.0, low=0)  # weighs the edges' strength; pixels alone ask for a blur
 

@@ -23,7 +23,7 @@ from training.data.training_set import TrainingSet
 from training.engine.model import SavedModel
 from training.engine.phase import REALS, Outcome, Phase
 from training.engine.progress import Progress
-from training.networks.anchor import FeatureCriticConfig, FeatureHeads, Features, feature_distance
+from training.networks.anchor import FeatureCriticConfig, FeatureHeads, Features, emptiness, feature_distance
 from training.networks.codes import fit_codes
 from training.networks.layers import shrunk
 from training.networks.levels import doublings_to
@@ -34,7 +34,7 @@ from training.recipes.losses import LOSSES, per_sample
 from training.recipes.quick import MuonRecipe, WarmScheduleConfig
 
 CODE_NOISE = 0.15, 0.3  # its share in the first and in the last value of a code
-PIXEL_WEIGHT = 2.0  # in the anchor, beside the feature maps
+PIXEL_WEIGHT, EMPTINESS_WEIGHT = 2.0, 10.0  # in the anchor, beside the feature maps
 SHIFT, LEAST_ZOOM = 0.125, 0.15  # at most, as shares of each side
 # The critic's pixels for one of G's, in the whole picture and in the smallest crop. A critic that sees G's pixels only
 # at about their own size lets G get away with a painted look. Crops magnify them at no cost.
@@ -186,6 +186,7 @@ class Prints(MuonRecipe):
         fade = inputs["critic/fade"]
         anchor = fade * feature_distance([x[:count] for x in fake_maps], real_maps)
         anchor = anchor + PIXEL_WEIGHT * per_sample((fakes[:count] - reals).abs())
+        anchor = anchor + EMPTINESS_WEIGHT * emptiness(fakes[:count], reals)
         overshoot = _paired(per_sample((drawn - fakes).square()))  # a clamped pixel has no other gradient
 
         loss = D_loss + fade * self.config.critic.weight * G_loss + inputs["anchor/weight"] * anchor + overshoot

@@ -9,6 +9,7 @@ from dnnlib.errors import SteadyGANError
 from dnnlib.randomness import Draws
 from training.augment.zoom import draw_zoom, zoom
 from training.data.shape import DataShape
+from training.networks.anchor import emptiness
 from training.networks.codes import _directions, _kmeans
 from training.networks.layers import init_weights
 from training.networks.prints import PrintsGenerator, PrintsGeneratorConfig, Prior
@@ -97,3 +98,18 @@ def test_crops_often_show_each_edge():
         first, last = places.min(1), places.max(1)
         assert 63 < np.quantile(last - first, 0.1) < 72
         assert (first < 1).mean() > 0.2 and (last > 126).mean() > 0.2
+
+
+def test_an_empty_fake_is_pulled_towards_its_real_and_one_with_contrast_is_left_alone():
+    reals = torch.full((3, 3, 16, 16), 0.8)
+    reals[:2, :, 4:12, 4:7] = -0.8
+    fakes = torch.stack([reals[2], reals[1].flip(2), reals[2]]).requires_grad_()  # empty; misplaced; rightly empty
+    values = emptiness(fakes, reals)
+    (gradient,) = torch.autograd.grad(values.sum(), fakes)
+    assert values[0] > 0.2 and values[1:].tolist() == pytest.approx([0, 0], abs=1e-9)
+    assert torch.equal(gradient[0].sign(), (fakes - reals)[0].sign())
+
+
+def test_a_busy_picture_is_not_pulled_towards_a_blur():
+    reals = torch.rand(2, 3, 16, 16, generator=torch.Generator().manual_seed(0))
+    assert (emptiness(torch.zeros_like(reals), reals) < 1e-6).all()

@@ -46,9 +46,7 @@ TIERS = {
     "stylegan2": _USUAL_TIERS,
     "static": _USUAL_TIERS,
     "quick": [*_USUAL_TIERS[:2], *map(_with_half_of_D, _USUAL_TIERS[2:])],
-    "prints": _widths(
-        (256, 1024, 64, 0), (256, 2048, 128, 30_000), (512, 4096, 128, 40_000), (1024, 8192, 256, 60_000)
-    ),
+    "prints": _widths((256, 1024, 64, 0), (256, 2048, 128, 4_000), (512, 4096, 128, 12_000), (1024, 8192, 256, 24_000)),
 }
 PRINTS_GROUP = 4  # samples for each process, at least
 CODE_SECONDS, MOST_CODED = 0.01, 1024  # on a CPU, before its first step, prints fits codes to the pictures
