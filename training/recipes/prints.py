@@ -37,7 +37,7 @@ CODE_NOISE = 0.15, 0.3  # its share in the first and in the last value of a code
 PIXEL_WEIGHT, EMPTINESS_WEIGHT = 2.0, 10.0  # in the anchor, beside the feature maps
 SHIFT, LEAST_ZOOM = 0.125, 0.15  # at most, as shares of each side
 # The critic's pixels for one of G's, in the whole picture and in the smallest crop. A critic that sees G's pixels only
-# at about their own size lets G get away with a painted look. Crops magnify them at no cost.
+# at about their own size lets G get away with a painted look. Crops magnify them cheaply.
 WHOLE_SCALE, CROP_SCALE = 1.25, 2.5
 SMALLEST_DRAWN_SIDE = 96  # before enlarging
 
